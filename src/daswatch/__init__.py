@@ -1,0 +1,87 @@
+"""Intrusion detection on buried optical fibre.
+
+Names load when first used, so that importing daswatch does not import torch or numba.
+"""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from daswatch.errors import (
+    DaswatchError,
+    DaswatchWarning,
+    InputError,
+    ModelError,
+    NotExaminedError,
+    OutputError,
+    UsageError,
+)
+
+if TYPE_CHECKING:
+    from daswatch.batch.detect import detect
+    from daswatch.batch.evaluate import evaluate
+    from daswatch.batch.inspection import inspect
+    from daswatch.batch.simulate import simulate
+    from daswatch.datasets.tables import write_table
+    from daswatch.detection.detector import Detector
+    from daswatch.io.reading import read, read_blocks
+    from daswatch.models.model import Model, load_model
+    from daswatch.training.train import train
+    from daswatch.training.tune import tune
+    from daswatch.types import Block, Event, Label
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "Block": "types",
+    "Detector": "detection.detector",
+    "Event": "types",
+    "Label": "types",
+    "Model": "models.model",
+    "detect": "batch.detect",
+    "evaluate": "batch.evaluate",
+    "inspect": "batch.inspection",
+    "load_model": "models.model",
+    "read": "io.reading",
+    "read_blocks": "io.reading",
+    "simulate": "batch.simulate",
+    "train": "training.train",
+    "tune": "training.tune",
+    "write_table": "datasets.tables",
+}
+
+__all__ = [
+    "Block",
+    "DaswatchError",
+    "DaswatchWarning",
+    "Detector",
+    "Event",
+    "InputError",
+    "Label",
+    "Model",
+    "ModelError",
+    "NotExaminedError",
+    "OutputError",
+    "UsageError",
+    "detect",
+    "evaluate",
+    "inspect",
+    "load_model",
+    "read",
+    "read_blocks",
+    "simulate",
+    "train",
+    "tune",
+    "write_table",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'daswatch' has no attribute {name!r}")
+    return getattr(import_module(f"daswatch.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from daswatch.cli import main
+
+main()

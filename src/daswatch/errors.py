@@ -1,0 +1,41 @@
+"""Every error that a user can cause."""
+
+
+class DaswatchError(Exception):
+    """Base of the errors below. The message names the cause and, where there is one, the way out."""
+
+
+class UsageError(DaswatchError, ValueError):
+    """An option or argument is missing or makes no sense."""
+
+
+class InputError(DaswatchError, ValueError):
+    """A file or array cannot be used as a recording."""
+
+
+class MissingOptionError(InputError, UsageError):
+    """A file does not say something that an option must then say, such as its sample rate."""
+
+
+class NotARecordingError(InputError):
+    """A file is some other table. In a folder of recordings it is passed over."""
+
+
+class NotExaminedError(InputError):
+    """The data was read, but is too short, too slow or too dead for the model to judge."""
+
+
+class ModelError(DaswatchError):
+    """A model folder, or a detector's saved state, cannot be used."""
+
+
+class DivergedError(DaswatchError):
+    """Training ran away to infinity."""
+
+
+class OutputError(DaswatchError):
+    """A result could not be written."""
+
+
+class DaswatchWarning(UserWarning):
+    """Part of the input was skipped, and the rest was used."""

@@ -1,0 +1,49 @@
+"""Writing results so that a failure never costs the old ones."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from daswatch.errors import OutputError
+
+PathLike = str | os.PathLike[str]
+
+
+def check_writable(path: Path) -> None:
+    """Fail now rather than after the work is done."""
+    if path.is_dir():
+        raise OutputError(f"{path}: is a folder; give the name of a file")
+    if not path.parent.is_dir():
+        raise OutputError(f"{path}: the folder {path.parent} does not exist")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise OutputError(f"{path}: no permission to write there")
+
+
+@contextmanager
+def replacing(path: PathLike, parents: bool = False) -> Iterator[Path]:
+    """A path to write a file or a folder to, which takes the place of `path` once it is whole."""
+    target = Path(path).resolve()
+    try:
+        if target.exists() and not (target.is_file() or target.is_dir()):
+            yield target  # a pipe or a device, which must stay what it is
+            return
+        if parents:
+            target.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=f".{target.name[:40]}.", dir=target.parent) as scratch:
+            draft = Path(scratch, target.name)
+            yield draft
+            for file in draft.iterdir() if draft.is_dir() else [draft]:
+                with file.open("r+b") as written:
+                    os.fsync(written.fileno())
+            if target.exists():
+                shutil.copymode(target, draft)
+            if target.is_dir() and draft.is_dir():
+                target.rename(Path(scratch, f"old-{target.name}"))
+            draft.replace(target)
+    except OSError as error:
+        raise OutputError(f"{path}: cannot be written: {error.strerror or error}") from error
