@@ -1,0 +1,1 @@
+"""Band energies, channel health and levels over the background."""

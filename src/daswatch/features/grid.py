@@ -1,0 +1,64 @@
+"""The model's view of time, fibre and frequency. Rows count from 1970 and cells from 0 m."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from daswatch.errors import UsageError
+from daswatch.types import Layout
+
+ROW_US = 50_000
+ROW_S = ROW_US / 1e6
+MIN_RATE_HZ = 100.0
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """Butterworth bands, lowest first, and the length of fibre that is pooled into one cell."""
+
+    bands_hz: tuple[tuple[float, float], ...] = ((4, 10), (10, 22), (22, 45), (45, 90))
+    order: int = 2
+    cell_m: float = 6.4
+
+    def __post_init__(self) -> None:
+        if not self.bands_hz or not all(0 < low < high for low, high in self.bands_hz):
+            raise UsageError(f"each band must run from a lower to a higher frequency, not {self.bands_hz}")
+        if not 1 <= self.order <= 8 or not self.cell_m >= 0.1:
+            raise UsageError("the filter order must be 1 to 8, and a cell at least 0.1 m")
+
+    def cells(self, layout: Layout) -> tuple[int, np.ndarray]:
+        """The first cell's number, and each cell's channels as [cell, (first, stop)].
+
+        A cell that falls between two channels takes the nearer.
+        """
+        # The nudge keeps a channel that lies on a cell's edge from changing sides with rounding.
+        cell_of = np.floor(layout.positions_m / self.cell_m + 1e-6).astype(np.int64)
+        cells = np.arange(cell_of[0], cell_of[-1] + 1)
+        first, stop = np.searchsorted(cell_of, cells), np.searchsorted(cell_of, cells, side="right")
+        nearest = np.rint(((cells + 0.5) * self.cell_m - layout.first_channel_m) / layout.spacing_m)
+        empty = first == stop
+        first[empty] = nearest[empty]
+        stop[empty] = first[empty] + 1
+        return int(cells[0]), np.stack([first, stop], axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Consecutive rows on the time grid: `values[i]` is row number `first + i`."""
+
+    first: int
+    values: np.ndarray
+
+    @property
+    def stop(self) -> int:
+        return self.first + len(self.values)
+
+    def split(self, period: int) -> Iterator[Rows]:
+        """The same rows, cut before every row whose number is a multiple of `period`."""
+        edges = [self.first, *range((self.first // period + 1) * period, self.stop, period), self.stop]
+        for first, stop in pairwise(edges):
+            yield Rows(first, self.values[first - self.first : stop - self.first])

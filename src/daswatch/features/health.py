@@ -1,0 +1,95 @@
+"""Which channels can be believed, and for how much of the time."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+
+from daswatch.features.grid import ROW_S, Rows
+from daswatch.types import SATURATED_SHARE, Layout
+
+FAULTS = ("not finite", "constant", "saturated", "marked bad")
+SATURATED, MARKED = 2, 3
+WINDOW_ROWS = 100
+MIN_PROBES = 20
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelHealth:
+    """`fault_s[fault, channel]` is how much of `seen_s` was masked; `bad[channel]`, what is masked now."""
+
+    layout: Layout
+    seen_s: float
+    fault_s: np.ndarray
+    bad: np.ndarray
+
+    @property
+    def usable_share(self) -> float:
+        """Of all channels over all the time seen."""
+        if not self.seen_s:
+            return 0.0
+        return 1 - float(np.minimum(self.fault_s.sum(axis=0), self.seen_s).mean()) / self.seen_s
+
+    @property
+    def faults_seen(self) -> list[str]:
+        return [fault for fault in FAULTS if len(self.channels(fault))]
+
+    def channels(self, fault: str) -> np.ndarray:
+        """The numbers of the channels that had one of `FAULTS` at any time."""
+        return np.flatnonzero(self.fault_s[FAULTS.index(fault)])
+
+
+@njit(cache=True, nogil=True)
+def _count_extremes(probe: np.ndarray, extremes: np.ndarray, hits: np.ndarray) -> None:
+    """Track each channel's highest and lowest value, and how often it has been at each."""
+    for side in range(2):
+        extreme, count, sign = extremes[side], hits[side], np.float32(1 - 2 * side)
+        for c in range(len(probe)):
+            value, best = sign * probe[c], extreme[c]
+            count[c] = 1 if value > best else count[c] + (value == best)
+            extreme[c] = value if value > best else best
+
+
+class HealthMonitor:
+    """Counts masked rows by fault, and finds saturation from one sample in each row.
+
+    A saturated channel sits at its own highest or lowest value, whatever the number type or unit.
+    """
+
+    STATE = ("rows", "faults", "bad", "saturated", "extremes", "hits", "probes")
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.rows = 0
+        self.faults = np.zeros((len(FAULTS), layout.channels), np.int64)
+        self.bad = np.zeros(layout.channels, bool)
+        self.saturated = np.zeros(layout.channels, bool)
+        self.extremes = np.full((2, layout.channels), -np.inf, np.float32)
+        self.hits = np.zeros((2, layout.channels), np.int32)
+        self.probes = 0
+
+    def screen(self, rows: Rows, samples: np.ndarray, bounds: np.ndarray, marked: np.ndarray | None) -> None:
+        """Blank the saturated and the marked channels of `rows`, which were made from `samples`."""
+        for part in rows.split(WINDOW_ROWS):
+            probes = samples[bounds[part.first - rows.first : part.stop - rows.first]]
+            for probe in probes.astype(np.float32):
+                _count_extremes(probe, self.extremes, self.hits)
+            self.probes += len(probes)
+            for fault, mask in ((SATURATED, self.saturated), (MARKED, marked)):
+                if mask is not None and mask.any():
+                    part.values[:, :, mask] = np.nan
+                    self.faults[fault, mask] += len(probes)
+            if part.stop % WINDOW_ROWS == 0 and self.probes >= MIN_PROBES:
+                self.saturated = self._at_extremes()
+                self.extremes[:], self.hits[:], self.probes = -np.inf, 0, 0
+        self.rows += len(rows.values)
+        self.bad = np.isnan(rows.values[-1, 0])
+
+    def _at_extremes(self) -> np.ndarray:
+        varies = self.extremes[0] > -self.extremes[1]
+        return varies & np.isfinite(self.extremes).all(axis=0) & (self.hits.sum(axis=0) > SATURATED_SHARE * self.probes)
+
+    def report(self) -> ChannelHealth:
+        return ChannelHealth(self.layout, self.rows * ROW_S, self.faults * ROW_S, self.bad.copy())

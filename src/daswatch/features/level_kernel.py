@@ -1,0 +1,82 @@
+"""Background tracking and pooling into cells, each beside its plain NumPy statement."""
+
+import numpy as np
+from numba import njit, prange
+
+from daswatch.features.energy_kernel import FAST
+
+TICK_ROWS = 10
+# Each tick moves the background 3% of the way to the tick's energy, capped at 1.2 times the background.
+# So it falls by up to 16 dB a minute but rises by only 3, and settles on the lulls of a busy road.
+PACE = np.float32(0.03)
+CAP = np.float32(1.2)
+
+FLOOR_DB, CEILING_DB, MISSING_DB = -3.0, 50.0, -10.0
+FLOOR, CEILING, MISSING = (np.float32(10 ** (db / 10)) for db in (FLOOR_DB, CEILING_DB, MISSING_DB))
+
+
+@njit(parallel=True, fastmath=FAST, cache=True, nogil=True, error_model="numpy")
+def divide_by_background(
+    energy: np.ndarray, first_row: int, background: np.ndarray, tick: np.ndarray, quietest: np.ndarray
+) -> None:
+    """Turn `energy[row, band, channel]` into ratios in place. The rest is state, [band, channel]."""
+    rows, bands, channels = energy.shape
+    for band in prange(bands):
+        floor, total, least = background[band], tick[band], quietest[band]
+        for row in range(rows):
+            values = energy[row, band]
+            for c in range(channels):
+                total[c] += values[c]
+                values[c] /= floor[c]
+            if (first_row + row + 1) % TICK_ROWS == 0:
+                for c in range(channels):
+                    mean, old = total[c] / np.float32(TICK_ROWS), floor[c]
+                    new = old + PACE * (min(mean, CAP * old) - old) if old > 0 else mean
+                    floor[c] = new if mean > 0 else old
+                    least[c] = mean if mean < least[c] else least[c]
+                    total[c] = 0
+
+
+def background_reference(energy: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """Ratios for whole ticks of `energy[row, band, channel]`, from a known `background[band, channel]`."""
+    ratios = []
+    for tick in energy.reshape(-1, TICK_ROWS, *background.shape):
+        ratios.append(tick / background)
+        background = background + np.nan_to_num(PACE * (np.minimum(tick.mean(0), CAP * background) - background))
+    return np.concatenate(ratios)
+
+
+@njit(parallel=True, fastmath=FAST, cache=True, nogil=True, error_model="numpy")
+def pool(ratios: np.ndarray, members: np.ndarray, standing: np.ndarray, out: np.ndarray) -> None:
+    """Average `ratios[row, band, channel]` over each cell's unmasked channels into `out[row, cell, plane]`."""
+    rows, bands, _ = ratios.shape
+    for row in prange(rows):
+        planes = out[row]
+        for band in range(bands):
+            values = ratios[row, band]
+            for cell in range(len(members)):
+                first, stop = members[cell, 0], members[cell, 1]
+                total, count = np.float32(0), stop - first
+                for c in range(first, stop):
+                    total += values[c]
+                if total != total:
+                    total, count = np.float32(0), np.uint32(0)
+                    for c in range(first, stop):
+                        if values[c] == values[c]:
+                            total, count = total + values[c], count + np.uint32(1)
+                planes[cell, band] = min(max(total / np.float32(count), FLOOR), CEILING) if count else 1
+                if band == 0:
+                    planes[cell, bands] = standing[cell] if count else MISSING
+
+
+def pool_reference(ratios: np.ndarray, members: np.ndarray, standing: np.ndarray) -> np.ndarray:
+    means = np.ma.stack([np.ma.masked_invalid(ratios[:, :, a:b]).mean(axis=2) for a, b in members], axis=1)
+    last = np.where(np.ma.getmaskarray(means)[:, :, 0], MISSING, standing)
+    return np.dstack([np.ma.filled(means, 1).clip(FLOOR, CEILING), last])
+
+
+def missing_levels(rows: int, cells: int, bands: int) -> np.ndarray:
+    """Levels, [row, cell, plane], for time or fibre of which nothing is known."""
+    levels = np.zeros((rows, cells, bands + 1), np.float32)
+    levels[:, :, bands] = MISSING_DB
+    return levels

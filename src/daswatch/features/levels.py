@@ -1,0 +1,105 @@
+"""From band energies to what the network sees: dB over each channel's own background, on the model's cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import ndimage
+
+from daswatch.features.grid import FeatureSpec, Rows
+from daswatch.features.level_kernel import CEILING, TICK_ROWS, divide_by_background, pool
+from daswatch.types import Layout
+
+WARM_UP_ROWS = 200
+STANDING_ROWS = 200
+NEIGHBOURHOOD_M = 500.0
+CATCH_UP_ROWS = 1200
+CATCH_UP_RATIO = 10.0
+TO_DB = np.float32(10 / np.log(10))
+
+
+class Levels:
+    """Gives rows of [cell, plane] in dB: one plane for each band, then the standing level.
+
+    A background absorbs whatever lasts, even an excavator. The standing level keeps that in sight: it is
+    how far a cell's background stands above that of the fibre around it. It is `MISSING_DB` where a cell
+    has no usable channel.
+    """
+
+    STATE = ("waiting", "background", "tick", "quietest", "standing", "row")
+
+    def __init__(self, spec: FeatureSpec, layout: Layout) -> None:
+        self.first_cell, members = spec.cells(layout)
+        self.members = members.astype(np.uint32)
+        self.reach = round(NEIGHBOURHOOD_M / spec.cell_m) | 1
+        shape = (len(spec.bands_hz), layout.channels)
+        self.waiting: list[Rows] = []  # rows held until there are enough to know the background
+        self.row: int | None = None  # the next row, once the background is known
+        self.background = np.full(shape, np.nan, np.float32)
+        self.tick = np.full(shape, np.nan, np.float32)
+        self.quietest = np.zeros(shape, np.float32)  # of this minute's ticks; 0 until a whole minute starts
+        self.standing = np.ones(len(members), np.float32)
+
+    def push(self, energy: Rows) -> Iterator[Rows]:
+        """Levels for `energy`, which is overwritten; none during the first ten seconds, and then all of those."""
+        if self.row is not None:
+            yield from self._levels(energy)
+            return
+        self.waiting.append(energy)
+        if sum(len(rows.values) for rows in self.waiting) >= WARM_UP_ROWS:
+            yield from self.flush()
+
+    def flush(self) -> Iterator[Rows]:
+        """End the warm-up with the rows that there are."""
+        waiting, self.waiting = self.waiting, []
+        if not waiting:
+            return
+        held = [row for rows in waiting for row in rows.values][:WARM_UP_ROWS]
+        ticks = np.array(
+            [np.mean(held[k - TICK_ROWS : k], axis=0) for k in range(len(held), TICK_ROWS - 1, -TICK_ROWS)]
+        )
+        if len(ticks):
+            ticks.sort(axis=0)  # NaN goes last
+            lower_third = np.isfinite(ticks).sum(axis=0, keepdims=True) // 3
+            self.background = np.take_along_axis(ticks, lower_third, axis=0)[0]
+        self._update_standing()
+        for rows in waiting:
+            yield from self._levels(rows)
+
+    def _levels(self, energy: Rows) -> Iterator[Rows]:
+        if energy.first != self.row:
+            self.tick[:] = np.nan  # a tick with rows missing teaches nothing
+            if self.row is not None and energy.first - self.row > STANDING_ROWS:
+                self.quietest[:] = 0
+        self.row = energy.stop
+        for part in energy.split(STANDING_ROWS):
+            divide_by_background(part.values, part.first, self.background, self.tick, self.quietest)
+            planes = np.empty((len(part.values), len(self.members), len(self.background) + 1), np.float32)
+            pool(part.values, self.members, self.standing, planes)
+            np.log(planes, out=planes)
+            planes *= TO_DB
+            if part.stop % CATCH_UP_ROWS == 0:
+                self._catch_up()
+            if part.stop % STANDING_ROWS == 0:
+                self._update_standing()
+            yield Rows(part.first, planes)
+
+    def _catch_up(self) -> None:
+        """After a jump in gain, the slow rise alone would leave a channel at the ceiling for many minutes."""
+        lasting = np.where(np.isfinite(self.quietest), self.quietest / CATCH_UP_RATIO, 0)
+        np.maximum(self.background, lasting, out=self.background)
+        self.quietest[:] = np.inf
+
+    def _update_standing(self) -> None:
+        known = np.flatnonzero(self.background[0] > 0)
+        if not len(known):
+            return
+        sums = np.zeros((len(self.background), len(known) + 1))
+        np.cumsum(np.log(self.background[:, known]), axis=1, out=sums[:, 1:])
+        first, stop = np.searchsorted(known, self.members.T)
+        cells = np.flatnonzero(stop > first)
+        own = (sums[:, stop[cells]] - sums[:, first[cells]]) / (stop - first)[cells]
+        reach = min(self.reach, len(cells) | 1)
+        around = np.array([ndimage.percentile_filter(band, 35, reach, mode="reflect") for band in own])
+        self.standing[cells] = np.exp(own - around).mean(axis=0).clip(1, CEILING)

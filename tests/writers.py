@@ -1,0 +1,342 @@
+"""A minimal writer for every format that daswatch reads. Each takes a path without a suffix, and a Block."""
+
+import struct
+import warnings
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import h5py
+import numpy as np
+import scipy.io
+import scipy.io.wavfile
+import segyio
+
+from daswatch.io.formats.prodml import write_prodml
+
+
+def seconds(block):
+    return block.start.timestamp() + np.arange(len(block.samples)) / block.rate_hz
+
+
+def nanoseconds(block):
+    start_ns = round(block.start.timestamp() * 1e6) * 1000
+    return start_ns + np.rint(np.arange(len(block.samples)) * 1e9 / block.rate_hz).astype(np.int64)
+
+
+def fill(node, values):
+    for name, value in values.items():
+        node[name] = value
+
+
+def prodml(path, block):
+    write_prodml(path, block, 10)
+
+
+def prodml_compressed(path, block):
+    """Chunked, compressed and channel-major."""
+    prodml(path, block)
+    with h5py.File(path, "r+") as file:
+        raw = file["Acquisition/Raw[0]"]
+        del raw["RawData"]
+        chunks = (block.layout.channels, min(len(block.samples), 250))
+        data = raw.create_dataset("RawData", data=block.samples.T, chunks=chunks, compression="lzf")
+        data.attrs["Dimensions"] = np.array([b"locus", b"time"])
+
+
+def optodas(path, block, every=5, channels=None):
+    step_m = block.spacing_m / every
+    kept = (
+        round(block.first_channel_m / step_m) + every * np.arange(block.layout.channels)
+        if channels is None
+        else channels
+    )
+    with h5py.File(path, "w") as file:
+        fill(file, {"data": block.samples, "fileVersion": 8, "acqSpec/rate": 1, "cableSpec/length": 1})
+        head = file.create_group("header")
+        fill(
+            head,
+            {"time": block.start.timestamp(), "channels": kept, "dx": step_m, "gaugeLength": 10.0, "unit": b"strain/s"},
+        )
+        fill(
+            head,
+            {
+                "instrument": b"test",
+                "experiment": b"test",
+                "dimensionNames": [b"time", b"distance"],
+                "dimensionUnits": [b"s", b"m"],
+            },
+        )
+        fill(
+            head.create_group("dimensionRanges/dimension0"),
+            {"unitScale": 1 / block.rate_hz, "min": 0, "max": len(block.samples) - 1},
+        )
+        fill(head.create_group("dimensionRanges/dimension1"), {"unitScale": step_m, "min": kept[0], "max": kept[-1]})
+
+
+def febus(path, block, block_s=1):
+    kept = round(block_s * block.rate_hz)
+    blocks = block.samples.reshape(-1, kept, block.layout.channels)
+    with h5py.File(path, "w") as file:
+        source = file.create_group("unit/Source1")
+        source.attrs.update(AmpliPower=1, Hostname="test", WholeExtent=0, SamplingRate=1, Version="2.3.21")
+        source["time"] = block.start.timestamp() + block_s * np.arange(len(blocks))
+        zone = source.create_group("Zone1")
+        zone["StrainRate"] = np.pad(blocks, ((0, 0), (kept // 2, kept // 2), (0, 0)), constant_values=99)
+        zone.attrs.update(
+            Version="2.3.21",
+            GaugeLength=[10.0],
+            BlockRate=[1000 / block_s],
+            BlockOverlap=[100],
+            Extent=[0, block.layout.channels - 1, 0, 2 * kept - 1, 0, 0],
+            Spacing=[block.spacing_m, 1000 / block.rate_hz, 1],
+            Origin=[block.first_channel_m, -500.0 * block_s, 0],
+        )
+
+
+def terra15(path, block, product="strain_rate", unit="1/s"):
+    with h5py.File(path, "w") as file:
+        file.attrs.update(
+            acoustic_bandwidth_end=1,
+            amplifier_incoming_current=1,
+            file_start_computer_time=1,
+            file_version=5,
+            data_product=product,
+            data_product_units=unit,
+            sensing_range_start=block.first_channel_m,
+            dx=block.spacing_m,
+            nx=block.layout.channels,
+        )
+        file.create_dataset(
+            "data_product/data", data=block.samples, chunks=(min(len(block.samples), 128), block.layout.channels)
+        )
+        file["data_product/gps_time"] = seconds(block)
+
+
+def ap_sensing(path, block):
+    with h5py.File(path, "w") as file:
+        file.attrs.update(AppVersion="1", FileVersion=10, OpticalChannelNumber=1)
+        file["DAS"] = block.samples
+        file.create_group("Interrogator")
+        end_m = block.first_channel_m + block.layout.length_m
+        fill(
+            file.create_group("DAQ"),
+            {"PositionStart": [block.first_channel_m], "PositionEnd": [end_m], "SerialNumber": [b"1"]},
+        )
+        fill(
+            file.create_group("ProcessingServer"),
+            {"DataRate": [block.rate_hz], "GaugeLength": [10.0], "RadiansToNanoStrain": [1.0]},
+        )
+        stamp = f"{block.start:%Y-%m-%dT%H:%M:%S.%f}".encode()
+        fill(
+            file.create_group("Metadata"),
+            {"Timestamp": [stamp], "Timezone": [b"UTC"], "TraceCount": [len(block.samples)]},
+        )
+
+
+def silixa_facts(block):
+    return {
+        "SamplingFrequency[Hz]": block.rate_hz,
+        "SpatialResolution[m]": block.spacing_m / 1.25,
+        "Fibre Length Multiplier": 1.25,
+        "Start Distance (m)": block.first_channel_m,
+        "StartPosition[m]": 242.0,
+        "MeasureLength[m]": block.layout.length_m / 1.25,
+    }
+
+
+def silixa_h5(path, block):
+    stamp = f"{block.start:%d/%m/%Y %H:%M:%S.%f}"[:-3] + " (UTC)"
+    others = [
+        "GaugeLength",
+        "Stop Distance (m)",
+        "Fibre Length per Metre",
+        "Tags",
+        "PulseWidth[ns]",
+        "SystemInfomation.Devices1.SerialNum",
+    ]
+    facts = dict.fromkeys(others, 1) | silixa_facts(block) | {"GPSTimeStamp": stamp, "CPUTimeStamp": stamp}
+    with h5py.File(path, "w") as file:
+        file.create_dataset("Acoustic", data=block.samples).attrs.update(
+            {name: str(value) for name, value in facts.items()}
+        )
+
+
+def neubrex(path, block):
+    stamp = f"{block.start:%Y-%m-%d %H:%M:%S.%f}"
+    with h5py.File(path, "w") as file:
+        file.create_dataset("Acoustic", data=block.samples).attrs.update(
+            {
+                "NEUBRESCOPE.DAS.Model": "test",
+                "StartPosition": block.first_channel_m,
+                "StopPosition": 0,
+                "SpatialSamplingInterval": block.spacing_m,
+                "GPSTimeStamp(UTC)": stamp,
+                "CPUTimeStamp(UTC)": stamp,
+                "TimeDecimationFilter": 0,
+                "DistanceDecimationFilter": 0,
+                "TimeSamplingInterval(seconds)": 1 / block.rate_hz,
+                "StartStopPositionUnit": "m",
+                "DataPhysicalUnit": "micro-strain/second",
+            }
+        )
+
+
+def gdr(path, block):
+    with h5py.File(path, "w") as file:
+        file.create_dataset("DasRawData/RawData", data=block.samples).attrs["DasDimensions"] = ["time step", "locus"]
+        file["DasRawData/DasTimeArray"] = nanoseconds(block)
+        acquisition = file.create_group("DasMetadata/Interrogator/Acquisition")
+        acquisition.attrs.update(
+            SpatialSamplingInterval=str(block.spacing_m),
+            SpatialSamplingIntervalUnit="meters",
+            GaugeLength="10",
+            GaugeLengthUnit="meters",
+            UnitOfMeasure="NaN",
+        )
+        acquisition.parent.attrs["SerialNumber"] = "1"
+        file["DasMetadata"].attrs.update(MetadataStandard="DAS-RCN v1.10", RawDataStandard="PRODML v2.2")
+
+
+def tdms(path, block, segments=1, interleaved=True):
+    def string(text):
+        return struct.pack("<I", len(text)) + text.encode()
+
+    since_s = (
+        (block.start - datetime(1904, 1, 1, tzinfo=UTC)).days * 86400
+        + block.start.hour * 3600
+        + block.start.minute * 60
+        + block.start.second
+    )
+    facts = [string(name) + struct.pack("<Id", 10, value) for name, value in silixa_facts(block).items()]
+    facts.append(
+        string("GPSTimeStamp") + struct.pack("<IQq", 0x44, (block.start.microsecond * 2**64 + 2**63) // 10**6, since_s)
+    )
+    kind = {"int16": 2, "float32": 9}[block.samples.dtype.name]
+    with path.open("wb") as file:
+        for part in np.array_split(block.samples, segments):
+            meta = (
+                struct.pack("<I", 2 + part.shape[1])
+                + string("/")
+                + struct.pack("<iI", -1, len(facts))
+                + b"".join(facts)
+            )
+            meta += string("/'Measurement'") + struct.pack("<iI", -1, 0)
+            meta += b"".join(
+                string(f"/'Measurement'/'{k}'") + struct.pack("<IIIQI", 20, kind, 1, len(part), 0)
+                for k in range(part.shape[1])
+            )
+            file.write(
+                struct.pack("<4sIIQQ", b"TDSm", 14 | 32 * interleaved, 4713, len(meta) + part.nbytes, len(meta)) + meta
+            )
+            file.write((part if interleaved else part.T).tobytes())
+
+
+def segy(path, block):
+    spec = segyio.spec()
+    spec.format, spec.samples, spec.tracecount = (
+        5,
+        np.arange(len(block.samples)) * 1000 / block.rate_hz,
+        block.layout.channels,
+    )
+    field, start = segyio.TraceField, block.start
+    header = {
+        field.YearDataRecorded: start.year,
+        field.DayOfYear: start.timetuple().tm_yday,
+        field.HourOfDay: start.hour,
+        field.MinuteOfHour: start.minute,
+        field.SecondOfMinute: start.second,
+        field.TRACE_SAMPLE_INTERVAL: round(1e6 / block.rate_hz),
+        field.TRACE_SAMPLE_COUNT: len(block.samples),
+    }
+    with segyio.create(path, spec) as file:
+        for k, trace in enumerate(np.ascontiguousarray(block.samples.T, np.float32)):
+            file.header[k], file.trace[k] = header, trace
+
+
+def patch(block, unit="m", per_m=1.0, **attributes):
+    import dascore
+
+    coords = {"distance": block.layout.positions_m * per_m, "time": nanoseconds(block).astype("datetime64[ns]")}
+    return (
+        dascore.Patch(block.samples.T, coords, ("distance", "time"), attributes)
+        .set_units(distance=unit)
+        .update_attrs(**attributes)
+    )
+
+
+def dasdae(path, block, **options):
+    with warnings.catch_warnings(action="ignore"):
+        patch(block, **options).io.write(path, "DASDAE")
+
+
+def h5_simple(path, block):
+    with h5py.File(path, "w") as file:
+        fill(file, {"raw": block.samples, "timestamp": seconds(block)})
+
+
+def h5_bare(path, block):
+    with h5py.File(path, "w") as file:
+        file["site/strain"] = block.samples
+
+
+def mat73(path, block):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file.create_dataset("data", data=block.samples.T).attrs["MATLAB_class"] = np.bytes_("single")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file")
+
+
+@dataclass(frozen=True)
+class Format:
+    """`lacks` is what the format has no place for: the rate, the spacing, the first position or the time."""
+
+    suffix: str
+    writer: object
+    lacks: str = ""
+
+    def write(self, stem, block):
+        self.writer(path := stem.with_name(stem.name + self.suffix), block)
+        return path
+
+    def hints(self, block):
+        known = {
+            "rate_hz": block.rate_hz,
+            "spacing_m": block.spacing_m,
+            "first_channel_m": block.first_channel_m,
+            "start": block.start,
+        }
+        return {name: value for name, value in known.items() if name.split("_")[0] in self.lacks}
+
+
+BARE = "rate spacing first start"
+FORMATS = {
+    "PRODML": Format(".h5", prodml),
+    "PRODML, compressed": Format(".h5", prodml_compressed),
+    "OptoDAS": Format(".hdf5", optodas),
+    "Febus": Format(".h5", febus),
+    "Terra15": Format(".hdf5", terra15),
+    "AP Sensing": Format(".hdf5", ap_sensing),
+    "Silixa HDF5": Format(".h5", silixa_h5),
+    "Neubrex": Format(".h5", neubrex),
+    "GDR": Format(".h5", gdr, "first"),
+    "TDMS": Format(".tdms", tdms),
+    "TDMS, in segments": Format(".tdms", lambda path, block: tdms(path, block, segments=3)),
+    "TDMS, by channel": Format(".tdms", lambda path, block: tdms(path, block, interleaved=False)),
+    "SEG-Y": Format(".sgy", segy, "spacing first"),
+    "DASDAE": Format(".h5", dasdae),
+    "HDF5 with times": Format(".h5", h5_simple, "spacing first"),
+    "HDF5": Format(".h5", h5_bare, BARE),
+    "npy": Format(".npy", lambda path, block: np.save(path, block.samples), BARE),
+    "npy, Fortran order": Format(".npy", lambda path, block: np.save(path, np.asfortranarray(block.samples)), BARE),
+    "npy, big-endian": Format(".npy", lambda path, block: np.save(path, block.samples.astype(">f4")), BARE),
+    "npz": Format(".npz", lambda path, block: np.savez(path, data=block.samples, gain=2), BARE),
+    "npz, compressed": Format(".npz", lambda path, block: np.savez_compressed(path, data=block.samples), BARE),
+    "MATLAB 5": Format(".mat", lambda path, block: scipy.io.savemat(path, {"data": block.samples, "gain": 2}), BARE),
+    "MATLAB 7.3": Format(".mat", mat73, BARE),
+    "CSV": Format(".csv", lambda path, block: np.savetxt(path, block.samples, "%.9g", ","), BARE),
+    "WAV": Format(
+        ".wav",
+        lambda path, block: scipy.io.wavfile.write(path, round(block.rate_hz), block.samples),
+        "spacing first start",
+    ),
+}
