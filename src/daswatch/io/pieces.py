@@ -1,0 +1,216 @@
+"""From whatever the user hands over to pieces: arrays whose place in time and along the fibre is known."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daswatch.errors import InputError, MissingOptionError, NotARecordingError, UsageError
+from daswatch.io.formats import decoding, read_headers
+from daswatch.io.header import Header, Spans
+from daswatch.io.hints import Hints, roll_over_midnight
+from daswatch.io.journal import Journal
+from daswatch.io.quantities import Quantity
+from daswatch.types import EPOCH, UNDATED, Block, Layout, iso
+
+# A path to a file or a folder, a Block, an array, a DASCore patch or spool, or a list of any of these.
+Source = Any
+
+NOTES = re.compile(
+    r"(\..*|~\$.*|.*~|_dascore_index.*|thumbs\.db|__macosx|(readme|licen[sc]e|notes?|log|(md5|sha\d+)sums?)|"
+    r".*\.(txt|md|rst|log|json|jsonl|geojson|toml|ya?ml|xml|ini|cfg|html?|pdf|docx?|odt|xlsx?|ods|png|jpe?g|svg|"
+    r"py|m|ipynb|sh|md5|sha\d+|tdms_index|safetensors|db))",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """`path` is None for samples that are in memory. `skip` samples at its start belong to an earlier piece."""
+
+    name: str
+    path: Path | None
+    header: Header
+    layout: Layout
+    start: datetime
+    quantity: Quantity
+    bad_channels: np.ndarray | None = None
+    skip: int = 0
+    follows: bool = False  # there is no gap before it
+
+    @property
+    def samples(self) -> int:
+        return self.header.samples - self.skip
+
+    @property
+    def folder(self) -> Path | None:
+        return self.path and self.path.parent
+
+    @property
+    def end(self) -> datetime:
+        return self.time_of(self.samples)
+
+    def time_of(self, sample: int) -> datetime:
+        return self.start + timedelta(seconds=sample / self.layout.rate_hz)
+
+    def slices(self, spans: Spans) -> Iterator[np.ndarray]:
+        with decoding(self.name):
+            yield from self.header.slices((first + self.skip, stop + self.skip) for first, stop in spans)
+
+
+@dataclass(frozen=True)
+class _Item:
+    name: str
+    headers: Callable[[], list[Header]]
+    path: Path | None = None
+    asked_for: bool = True  # by name, and not as part of a folder
+    bad_channels: np.ndarray | None = None
+
+
+def find_pieces(source: Source, hints: Hints, journal: Journal) -> list[Piece]:
+    """What cannot be used goes into the journal."""
+    pieces: list[Piece] = []
+    items = list(_items(source, hints))
+    for item in items:
+        try:
+            with decoding(item.name):
+                headers = item.headers()
+                if not headers:
+                    raise InputError("holds no samples")
+                pieces += [_settle(item, header, hints, journal) for header in headers]
+        except InputError as error:
+            if item.asked_for or not isinstance(error, NotARecordingError):
+                journal.problems.append(error)
+    if not pieces and not journal.problems:
+        raise InputError(
+            f"{source}: holds no recordings" if isinstance(source, str | Path) else "no recordings were found"
+        )
+    return _date(pieces, hints, journal)
+
+
+def _items(source: Source, hints: Hints) -> Iterator[_Item]:
+    dascore = sys.modules.get("dascore")  # if it is not loaded, the source is none of its objects
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if not path.exists():
+            raise MissingOptionError(f"{path}: no such file or folder")
+        for file in _walk(path, set()) if path.is_dir() else [path]:
+            yield _Item(str(file), partial(_file_headers, file, hints), file, asked_for=file is path)
+    elif isinstance(source, Block):
+        yield _Item("block", partial(_block_headers, source), bad_channels=source.bad_channels)
+    elif isinstance(source, np.ndarray):
+        from daswatch.io.formats.arrays import memory_headers
+
+        yield _Item("array", partial(memory_headers, source, hints))
+    elif dascore and isinstance(source, dascore.Patch | dascore.BaseSpool):
+        from daswatch.io.formats.dasdae import patch_headers
+
+        patches = [source] if isinstance(source, dascore.Patch) else source
+        for k in range(len(patches)):
+            yield _Item(f"patch {k}", partial(patch_headers, partial(patches.__getitem__, k)))
+    elif isinstance(source, Iterable) and not isinstance(source, bytes):
+        for part in source:
+            yield from _items(part, hints)
+    else:
+        raise UsageError(
+            f"cannot read a {type(source).__name__}; give a path, a Block, a DASCore patch or a list of them"
+        )
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Files in natural order, so that part2 comes before part10, and those of the folders within."""
+    seen.add(folder.resolve())
+    with decoding(str(folder)):
+        names = [path.name for path in folder.iterdir()]
+    for name in sorted(
+        names, key=lambda name: [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+    ):
+        path = folder / name
+        if path.is_dir():
+            if not name.startswith((".", "__")) and path.resolve() not in seen:
+                yield from _walk(path, seen)
+        elif not NOTES.fullmatch(name):
+            yield path
+
+
+def _file_headers(path: Path, hints: Hints) -> list[Header]:
+    if not path.is_file():
+        raise InputError("is not a regular file")
+    return read_headers(path, hints)
+
+
+def _block_headers(block: Block) -> list[Header]:
+    from daswatch.io.formats.arrays import memory_headers
+
+    (header,) = memory_headers(block.samples, Hints(axes="time,channel"))
+    start = None if block.start is UNDATED else block.start
+    return [
+        replace(
+            header, rate_hz=block.rate_hz, spacing_m=block.spacing_m, first_channel_m=block.first_channel_m, start=start
+        )
+    ]
+
+
+def _settle(item: _Item, header: Header, hints: Hints, journal: Journal) -> Piece:
+    """Fill in what the header lacks. A piece with no time yet starts at `UNDATED`."""
+    quantity = Quantity.of(header.quantity, header.unit)
+    values, missing = [], []
+    for what, option, unit, own, given in (
+        ("sample rate", "--rate", "Hz", header.rate_hz, hints.rate_hz),
+        ("channel spacing", "--spacing", "m", header.spacing_m, hints.spacing_m),
+    ):
+        if own is not None and given is not None and not math.isclose(own, given, rel_tol=1e-3):
+            journal.assume(f"the {what} is {own:g} {unit}, as the file says, and not the {given:g} of {option}")
+        if (value := given if own is None else own) is None:
+            missing.append((what, option))
+        values.append(value or 0.0)
+    if missing:
+        whats, options = zip(*missing, strict=True)
+        raise MissingOptionError(f"{' and '.join(whats)} unknown; pass {' and '.join(options)}")
+    first_m = hints.first_channel_m if header.first_channel_m is None else header.first_channel_m
+    layout = Layout(values[0], values[1], header.channels, first_m or 0.0)
+    start = header.start or UNDATED
+    if header.start is None and hints.name_time and item.path:
+        start, header = (hints.in_utc(hints.time_in_name(item.name)), replace(header, clock_s=hints.name_clock_s))
+    elif header.start is not None and (hints.start or hints.name_time):
+        journal.assume("files that state their own time keep it, whatever --start or --name-time says")
+    for assumption in header.assumed + ("the first channel is at 0 m (else pass --first-channel)",) * (first_m is None):
+        journal.assume(assumption)
+    if quantity is not Quantity.RATE:
+        journal.assume(f"the samples are {quantity.value}, as the file says, and are converted to strain rate")
+    return Piece(item.name, item.path, header, layout, start, quantity, item.bad_channels)
+
+
+def _date(pieces: list[Piece], hints: Hints, journal: Journal) -> list[Piece]:
+    """Finish the times that came from names, and put pieces that have none end to end."""
+    named = [k for k, piece in enumerate(pieces) if piece.header.start is None and piece.start is not UNDATED]
+    undated = [k for k, piece in enumerate(pieces) if piece.start is UNDATED]
+    given = hints.local_start
+    if hints.timezone is None and (
+        (named and "%z" not in (hints.name_time or "")) or (undated and given and not given.tzinfo)
+    ):
+        journal.assume("times are in UTC (else pass --timezone)")
+    if named and not hints.names_have_dates:
+        if given is None:
+            journal.assume("the date is 1970-01-01 (else pass --start)")
+        for k, start in zip(named, roll_over_midnight([pieces[k].start for k in named]), strict=True):
+            pieces[k] = replace(pieces[k], start=start)
+    start, previous = hints.in_utc(given) if given else EPOCH, None
+    if undated and given is None:
+        journal.assume(f"the first sample is at {iso(start)} (else pass --start or --name-time)")
+    for k in undated:
+        if previous and (previous.path is None or previous.path != pieces[k].path):
+            journal.assume("files without times follow one another, in the order of their names, with no gaps")
+            start = previous.end
+        previous = pieces[k] = replace(pieces[k], start=start)
+    return pieces

@@ -1,0 +1,72 @@
+"""`daswatch.read` and `daswatch.read_blocks`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from daswatch.errors import DaswatchWarning, InputError
+from daswatch.io.hints import Hints
+from daswatch.io.journal import Journal
+from daswatch.io.pieces import Source
+from daswatch.io.quantities import dead_channels
+from daswatch.io.recordings import Recording, open_recordings
+from daswatch.types import Block, slip_samples
+
+MAX_READ_BYTES = 16 * 2**30
+
+
+def read_blocks(source: Source, **hints: Any) -> Iterator[Block]:
+    """Strain rate in time order, a slice at a time, for a `Detector`. `hints` are the fields of `Hints`."""
+    journal, read_any = Journal(), False
+    for recording in open_recordings(source, Hints(**hints), journal):
+        for block in recording.blocks():
+            read_any = True
+            yield block
+    if not read_any:
+        journal.raise_problems()
+    journal.warn()
+
+
+def read(source: Source, **hints: Any) -> Block:
+    """One recording as one block of strain rate, with NaN in its gaps. `hints` are the fields of `Hints`."""
+    journal = Journal()
+    recording, *others = open_recordings(source, Hints(**hints), journal)
+    if others:
+        why = (journal.notes or [str(gap) for gap in journal.gaps])[-1]
+        raise InputError(f"there are {1 + len(others)} recordings, and a block holds one ({why}); use read_blocks")
+    size = recording.samples * recording.layout.channels * recording.pieces[0].header.dtype.itemsize
+    try:
+        if size > MAX_READ_BYTES:
+            raise MemoryError
+        block = next(recording.blocks(whole_pieces=True), None) if len(recording.pieces) == 1 else _join(recording)
+    except MemoryError:
+        raise InputError(
+            f"{recording.name}: {size / 2**30:,.1f} GiB is too much to hold at once; use read_blocks"
+        ) from None
+    if block is None:
+        journal.raise_problems()
+    for gap in journal.gaps:
+        warnings.warn(f"filled with NaN: {gap}", DaswatchWarning, stacklevel=2)
+    journal.warn()
+    dead = dead_channels(block.samples)
+    return replace(block, bad_channels=dead if block.bad_channels is None else dead | block.bad_channels)
+
+
+def _join(recording: Recording) -> Block | None:
+    layout = recording.layout
+    count = recording.samples + sum(round(gap.duration_s * layout.rate_hz) for gap in recording.gaps)
+    samples, row, due = None, 0, recording.start
+    for block in recording.blocks():
+        lost = max(0, slip_samples((block.start - due).total_seconds(), layout.rate_hz))
+        dtype = np.result_type(block.samples, *([] if samples is None else [samples]), *([np.float32] if lost else []))
+        samples = np.empty((count, layout.channels), dtype) if samples is None else samples.astype(dtype, copy=False)
+        if lost:
+            samples[row : row + lost] = np.nan
+        row, due = min(row + lost, count - len(block.samples)) + len(block.samples), block.end
+        samples[row - len(block.samples) : row] = block.samples
+    return None if samples is None else Block.of(samples[:row], layout, recording.start)

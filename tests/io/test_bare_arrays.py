@@ -1,0 +1,105 @@
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+import writers
+from helpers import assert_same_events, at, noise, threats
+
+import daswatch
+from daswatch import InputError, UsageError
+
+LAYOUT = {"rate_hz": 200, "spacing_m": 2}
+
+
+def starts(folder, names, duration_s=10, **hints):
+    for k, name in enumerate(names):
+        np.save(folder / name, noise(duration_s, seed=k).samples)
+    return [datetime.fromisoformat(row["start"]) for row in daswatch.inspect(folder, **LAYOUT, **hints).files()]
+
+
+def test_every_assumption_is_printed(tmp_path, run):
+    np.savez(tmp_path / "a.npz", strain=noise().samples)
+    said = run("detect", tmp_path, "--rate", 200, "--spacing", 2).err
+    assert all(words in said for words in ("'strain'", "rows are samples", "first channel is at 0 m", "1970-01-01"))
+
+
+def test_several_arrays_need_a_key(tmp_path):
+    np.savez(tmp_path / "a.npz", raw=noise().samples, filtered=noise(seed=1).samples)
+    with pytest.raises(UsageError, match=r"--key with one of raw \(1200, 12\), filtered"):
+        daswatch.read(tmp_path / "a.npz", **LAYOUT)
+    np.testing.assert_array_equal(
+        daswatch.read(tmp_path / "a.npz", key="filtered", **LAYOUT).samples, noise(seed=1).samples
+    )
+
+
+def test_names_give_times_wherever_the_pattern_is(tmp_path):
+    names = ["north_20260314_100010_v2.npy", "north_20260314_100000_v2.npy"]
+    assert starts(tmp_path, names, name_time="%Y%m%d_%H%M%S", timezone="Europe/Warsaw") == [at(0), at(10)]
+
+
+def test_a_run_that_crosses_midnight_rolls_over(tmp_path):
+    found = starts(tmp_path, ["235950.npy", "000000.npy"], name_time="%H%M%S", start="2026-03-14")
+    assert found == [datetime(2026, 3, 14, 23, 59, 50, tzinfo=UTC), datetime(2026, 3, 15, tzinfo=UTC)]
+
+
+def test_names_in_whole_seconds_do_not_break_a_recording(tmp_path):
+    found = starts(
+        tmp_path, ["090000.npy", "090002.npy", "090005.npy", "090007.npy"], 2.5, name_time="%H%M%S", start="2026-03-14"
+    )
+    assert found == [at(0), at(2.5), at(5), at(7.5)]
+
+
+def test_an_hour_that_the_clocks_repeat_is_refused(tmp_path):
+    with pytest.raises(InputError, match="ambiguous"):
+        starts(tmp_path, ["20261025_023000.npy"], name_time="%Y%m%d_%H%M%S", timezone="Europe/Warsaw")
+
+
+def test_the_file_wins_over_an_option_and_says_so(tmp_path):
+    writers.prodml(tmp_path / "a.h5", noise())
+    result = daswatch.inspect(tmp_path, rate_hz=500)
+    assert result.files()[0]["rate_hz"] == 200 and "not the 500 of --rate" in result.journal.assumptions[0]
+
+
+@pytest.mark.parametrize(
+    "hints",
+    [{"rate_hz": 0}, {"rate_hz": 2e5}, {"spacing_m": np.nan}, {"axes": "x,y"}, {"start": "noon"}, {"timezone": "Mars"}],
+)
+def test_senseless_options_are_wrong_usage(hints):
+    with pytest.raises(UsageError):
+        daswatch.read(noise(), **hints)
+
+
+@pytest.mark.parametrize(
+    "array", [np.zeros(9), np.zeros((3, 3, 3)), np.zeros((3, 3), complex), np.zeros((0, 3)), np.array([["a"]])]
+)
+def test_arrays_that_are_no_waveforms_are_refused(array, tmp_path):
+    np.save(tmp_path / "a.npy", array)
+    with pytest.raises(InputError, match=r"a\.npy: holds"):
+        daswatch.read(tmp_path / "a.npy", **LAYOUT)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2,3\n4,5.25,-6\n-7,8,0.5\n",
+        "\ufeffSite A;;\r\n\r\nch 1;ch 2;ch 3\r\n1,5;-2;3\r\n4;5,25;-6\r\n;;\r\n-7;8;0,5",
+        "time\ta\tb\tc\n0\t1.5\t-2\t3\n0.005\t4\t5.25\t-6\n0.01\t-7\t8\t0.5\n",
+        ",0,1,2\n0,1.5,-2,3\n1,4,5.25,-6\n2,-7,8,0.5\n",
+        "0,1,2\n1.5,-2,3\n4,5.25,-6\n-7,8,0.5\n",
+        '# comment\n"1.5","-2","3",\n"4","5.25","-6",\n"-7","8","0.5",\n',
+        " 1.5  -2  3\n 4  5.25  -6\n-7  8  0.5\n",
+    ],
+)
+def test_csv_as_people_save_it(text, tmp_path):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8", newline="")
+    assert daswatch.read(tmp_path / "a.csv", **LAYOUT).samples.tolist() == [[1.5, -2, 3], [4, 5.25, -6], [-7, 8, 0.5]]
+
+
+def test_dascore_patches_and_spools(recording, expected):
+    import dascore
+
+    assert_same_events(threats(daswatch.detect(writers.patch(recording))), expected)
+    spool = dascore.spool([writers.patch(recording.cut(4000)), writers.patch(recording.cut(0, 4000))])
+    assert_same_events(threats(daswatch.detect(spool)), expected)
+    with pytest.raises(InputError, match="waveforms"):
+        daswatch.detect(writers.patch(noise()).dft("time"))
