@@ -1,0 +1,1 @@
+"""Simulated sites: ground, sources, noise and the labels that go with them."""
