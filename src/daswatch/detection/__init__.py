@@ -1,0 +1,1 @@
+"""Levels to scores, and scores to events."""

@@ -1,0 +1,156 @@
+"""The streaming detector."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from datetime import datetime, timedelta
+from zipfile import BadZipFile
+
+from daswatch.detection import state
+from daswatch.detection.scoring import Scorer
+from daswatch.detection.tracking import EventFinder
+from daswatch.errors import DaswatchWarning, InputError, ModelError, NotExaminedError
+from daswatch.features.filters import FilterBank
+from daswatch.features.grid import ROW_S, Rows
+from daswatch.features.health import ChannelHealth
+from daswatch.features.stream import FeatureStream
+from daswatch.files import PathLike
+from daswatch.models.model import Model, load_model
+from daswatch.types import EPOCH, UNDATED, Block, Event, Layout, iso
+
+STATE_VERSION = 1
+MIN_DURATION_S = 4.8
+MAX_BREAK_S = 1.0  # a shorter gap does not end a stretch
+MAX_REWIND = timedelta(seconds=60)
+
+LevelWatcher = Callable[[Rows], None]
+
+
+class _Chain:
+    """Features, network and trackers for one recording."""
+
+    STATE = ("features", "scorer", "finder", "stretch", "examined_rows")
+
+    def __init__(self, model: Model, layout: Layout) -> None:
+        self.layout = layout
+        self.features = FeatureStream(model.features, layout)
+        self.scorer = Scorer(model, self.features.first_cell, self.features.cells)
+        self.finder = EventFinder(model, self.scorer.positions_m, (layout.first_channel_m, layout.last_channel_m))
+        self.stretch = 0  # rows since the last long gap that are not yet enough to count as examined
+        self.examined_rows = 0
+
+    @property
+    def due(self) -> datetime:
+        return EPOCH + timedelta(microseconds=self.features.energies.due_us or 0)
+
+    def run(self, levels: Iterable[Rows], watcher: LevelWatcher | None) -> list[Event]:
+        events = []
+        for rows in levels:
+            self._count(rows)
+            if watcher:
+                watcher(rows)
+            for scores in self.scorer.push(rows):
+                events += self.finder.push(scores)
+        return events
+
+    def _count(self, rows: Rows) -> None:
+        if self.scorer.row is None or (rows.first - self.scorer.row) * ROW_S > MAX_BREAK_S:
+            self.stretch = 0
+        enough = round(MIN_DURATION_S / ROW_S)
+        before, self.stretch = self.stretch, self.stretch + len(rows.values)
+        if self.stretch >= enough:
+            self.examined_rows += self.stretch - (before if before >= enough else 0)
+
+
+class Detector:
+    """Turns blocks of samples into events. How the samples are cut into blocks makes no difference.
+
+    Blocks come in time order. Gaps are bridged and samples already seen are skipped. Another layout, or a
+    jump back of over a minute, starts a new recording. `on_levels` sees the waterfall as it is made.
+    """
+
+    def __init__(self, model: Model | PathLike | None = None, on_levels: LevelWatcher | None = None) -> None:
+        self.model, self.on_levels = load_model(model), on_levels
+        self._chain: _Chain | None = None
+        self._last: _Chain | None = None
+
+    def check(self, layout: Layout, duration_s: float) -> None:
+        """Raise `NotExaminedError` if such a recording would be too slow or too short."""
+        FilterBank.design(self.model.features, layout.rate_hz)
+        if duration_s < MIN_DURATION_S - 1e-6:
+            raise NotExaminedError(
+                f"too short to examine: it has {duration_s:.3g} s, and the model needs {MIN_DURATION_S:g} s"
+            )
+
+    def push(self, block: Block) -> list[Event]:
+        """Examine `block`, and return the events that have ended."""
+        if not isinstance(block, Block):
+            raise InputError(f"push takes a daswatch.Block, not {type(block).__name__}")
+        if not len(block.samples):
+            return []
+        events: list[Event] = []
+        chain = self._chain
+        if chain and block.start is UNDATED:
+            block = replace(block, start=chain.due)
+        if chain is None or not chain.layout.matches(block.layout) or block.end < chain.due - MAX_REWIND:
+            chain = _Chain(self.model, block.layout)  # first, since it may refuse the layout
+            try:
+                events = self.flush()
+            except NotExaminedError as error:
+                warnings.warn(f"before {iso(block.start)}: {error}", DaswatchWarning, stacklevel=2)
+            self._chain = self._last = chain
+        elif block.end <= chain.due:
+            warnings.warn("skipped a block whose time has already been examined", DaswatchWarning, stacklevel=2)
+        return events + chain.run(chain.features.push(block), self.on_levels)
+
+    def flush(self) -> list[Event]:
+        """End the recording, and return its remaining events.
+
+        Raises `NotExaminedError` if it was too short or too dead for "no events" to mean anything.
+        """
+        chain, self._chain = self._chain, None
+        if chain is None:
+            return []
+        events = chain.run(chain.features.flush(), self.on_levels)
+        for scores in chain.scorer.flush():
+            events += chain.finder.push(scores)
+        health = chain.features.energies.health.report()
+        if not chain.examined_rows:
+            self.check(chain.layout, health.seen_s)
+            raise NotExaminedError(f"too short to examine: the model needs {MIN_DURATION_S:g} s without a gap")
+        if (health.seen_s - health.fault_s.sum(axis=0)).max() < MIN_DURATION_S / 2:
+            raise NotExaminedError(f"nothing to examine: every channel is {' or '.join(health.faults_seen)}")
+        return events + chain.finder.flush()
+
+    @property
+    def active(self) -> list[Event]:
+        """The events that are still open, as they stand."""
+        return self._chain.finder.active if self._chain else []
+
+    @property
+    def health(self) -> ChannelHealth | None:
+        """Of the present or, after `flush`, the last recording. None before the first block."""
+        return self._last.features.energies.health.report() if self._last else None
+
+    @property
+    def examined_s(self) -> float:
+        """How much of that recording has been examined."""
+        return self._last.examined_rows * ROW_S if self._last else 0.0
+
+    def save_state(self) -> bytes:
+        """All that a detector with the same model needs to go on from here."""
+        layout = asdict(self._chain.layout) if self._chain else None
+        return state.pack({"version": STATE_VERSION, "model": self.model.hash, "layout": layout}, self._chain)
+
+    def restore_state(self, saved: bytes) -> None:
+        """Go on from `save_state`. If that fails, this detector is left as it was."""
+        try:
+            tree, arrays = state.unpack(saved)
+            if tree["version"] != STATE_VERSION or tree["model"] != self.model.hash:
+                raise ModelError("this state was saved with another model, or by another version of daswatch")
+            chain = _Chain(self.model, Layout(**tree["layout"])) if tree["layout"] else None
+            self._chain = self._last = state.restore(chain, tree["root"], arrays)
+        except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+            raise ModelError("this is not a detector's saved state, or it is damaged") from error

@@ -1,0 +1,138 @@
+"""From scores to events."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from daswatch.detection import track_kernel as kernel
+from daswatch.detection.scoring import Scores
+from daswatch.detection.track_kernel import CLASSES, FINISHED, OPEN, RECENT, SETTLED, TRACK
+from daswatch.features.grid import ROW_S
+from daswatch.models.model import Model, Thresholds
+from daswatch.types import Event, from_seconds
+
+STILL_M = 8.0  # a track that gets no further than this is reported in one place
+STRAIGHT_M = 6.0  # one that strays further from a straight line is reported by its two ends
+
+
+class Tracker:
+    """Follows events of a group of classes that compete for one name."""
+
+    STATE = ("tracks", "sums", "count")
+
+    def __init__(
+        self,
+        model: Model,
+        members: Sequence[int],
+        thresholds: Thresholds,
+        positions_m: np.ndarray,
+        extent_m: tuple[float, float],
+    ) -> None:
+        self.members, self.thresholds, self.positions_m, self.extent_m = (
+            np.array(members),
+            thresholds,
+            positions_m,
+            extent_m,
+        )
+        self.gate = members[0] if len(members) == 1 else model.gate
+        self.classes = [model.classes[member] for member in members]
+        self.speeds_m_s = np.array([kind.speed_m_s for kind in self.classes], float)
+        self.pauses_s = np.array([kind.pause_s for kind in self.classes], float)
+        self.step_s, self.pitch_m = (model.network.step[0] * ROW_S, model.network.step[1] * model.features.cell_m)
+        self.lag_s = model.network.lag * ROW_S
+        self.tracks = np.zeros(16, TRACK)
+        self.sums = np.zeros((16, 3, CLASSES + len(members)))
+        self.count = 0
+
+    def push(self, scores: Scores) -> list[Event]:
+        """The events that have ended."""
+        events = []
+        neutral, needed = float(self.thresholds.score), float(self.thresholds.evidence)
+        for time_s, values in zip(scores.times_s, scores.values, strict=True):
+            peaks = kernel.find_peaks(values, self.gate, self.members, self.positions_m, self.pitch_m, neutral / 3)
+            if not len(peaks) and not self.count:
+                continue
+            if len(self.tracks) < (room := 2 * self.count + len(peaks)):
+                self.tracks = np.resize(self.tracks, 2 * room)
+                self.sums = np.resize(self.sums, (2 * room, *self.sums.shape[1:]))
+            self.count, ended = kernel.advance(
+                self.tracks,
+                self.sums,
+                self.count,
+                peaks,
+                time_s,
+                self.step_s,
+                self.speeds_m_s,
+                self.pauses_s,
+                neutral,
+                needed,
+            )
+            if ended:
+                events += self._events(FINISHED)
+                alive = np.flatnonzero(self.tracks["status"][: self.count] <= OPEN)
+                self.count = len(alive)
+                self.tracks[: self.count], self.sums[: self.count] = self.tracks[alive], self.sums[alive]
+        return events
+
+    def flush(self) -> list[Event]:
+        events, self.count = self.active, 0
+        return events
+
+    @property
+    def active(self) -> list[Event]:
+        return self._events(OPEN)
+
+    def _events(self, status: int) -> list[Event]:
+        return [self._event(int(index)) for index in np.flatnonzero(self.tracks["status"][: self.count] == status)]
+
+    def _event(self, index: int) -> Event:
+        track = dict(zip(TRACK.names or (), self.tracks[index].item(), strict=True))
+        seconds, weight, *sums = (self.sums[index, RECENT] + self.sums[index, SETTLED]).tolist()
+        t, x, tt, tx, xx, width_m, *shares = (total / weight for total in sums)
+        kind = self.classes[shares.index(max(shares))]
+        duration_s = track["end_s"] - track["start_s"]
+        speed_m_s = (tx - t * x) / (tt - t * t + 1e-3)
+        if abs(speed_m_s) * duration_s < STILL_M * (1 if kind.speed_m_s > 1 else 2):
+            speed_m_s = 0
+        stray_m = max(0, xx - x * x - speed_m_s * (tx - t * x)) ** 0.5
+        ends_m = [track["start_m"] + x + speed_m_s * (when_s - t) for when_s in (0, duration_s)]
+        if stray_m > STRAIGHT_M and speed_m_s:
+            ends_m = [track["start_m"], track["end_m"]]
+        first_m, last_m = (round(min(max(end_m, self.extent_m[0]), self.extent_m[1]), 1) for end_m in ends_m)
+        origin = f"{self.members[0]} {track['opened_s']:.2f} {track['opened_m']:.0f}"
+        return Event(
+            label=kind.name,
+            start=from_seconds(track["start_s"]),
+            end=from_seconds(track["end_s"] + ROW_S),
+            position_m=first_m,
+            end_position_m=last_m,
+            width_m=round(width_m + 3 * stray_m, 1),
+            id=hashlib.blake2s(origin.encode(), digest_size=8).hexdigest(),
+            opened=from_seconds(track["opened_s"] + self.lag_s),
+            score=round(weight / seconds, 3),
+        )
+
+
+class EventFinder:
+    """Threats are tracked together, since one may be mistaken for another; each harmless class on its own."""
+
+    STATE = ("trackers",)
+
+    def __init__(self, model: Model, positions_m: np.ndarray, extent_m: tuple[float, float]) -> None:
+        threats = [k for k, kind in enumerate(model.classes) if kind.threat]
+        groups = [(threats, model.threat_thresholds)] if threats else []
+        groups += [([k], model.harmless_thresholds) for k, kind in enumerate(model.classes) if not kind.threat]
+        self.trackers = [Tracker(model, *group, positions_m, extent_m) for group in groups]
+
+    def push(self, scores: Scores) -> list[Event]:
+        return [event for tracker in self.trackers for event in tracker.push(scores)]
+
+    def flush(self) -> list[Event]:
+        return [event for tracker in self.trackers for event in tracker.flush()]
+
+    @property
+    def active(self) -> list[Event]:
+        return [event for tracker in self.trackers for event in tracker.active]

@@ -1,0 +1,170 @@
+"""A model, and the folder that holds it: `model.json` and `weights.safetensors`."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors import torch as safetensors
+
+from daswatch.errors import ModelError, OutputError
+from daswatch.features.grid import ROW_S, FeatureSpec
+from daswatch.files import PathLike, replacing
+from daswatch.models.dense import DenseSSLAE
+from daswatch.models.network import Network
+from daswatch.models.paper import PaperSSLAE
+
+FORMAT_VERSION = 1
+BUNDLED = Path(__file__).parent / "bundled"
+CARD, WEIGHTS = "model.json", "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class ClassSpec:
+    """A kind of event: how fast it usually moves, and how long it may fall silent and still be one event."""
+
+    name: str
+    threat: bool = True
+    speed_m_s: float = 0.0
+    pause_s: float = 25.0
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """A track gains evidence while it scores above `score` and loses it below. With `evidence`, it is an event.
+
+    Evidence grows by ln((1 - score) / (1 - p)) a second, so a clear event opens sooner than a doubtful one.
+    """
+
+    score: float = 0.5
+    evidence: float = 3.0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.score < 0.99 and self.evidence > 0):
+            raise ValueError(f"{self} needs a score between 0 and 0.99, and evidence above 0")
+
+
+STANDARD_CLASSES = (
+    ClassSpec("footsteps", speed_m_s=2, pause_s=18),
+    ClassSpec("digging", pause_s=30),
+    ClassSpec("hammering"),
+    ClassSpec("machinery", speed_m_s=0.1, pause_s=45),
+    ClassSpec("vehicle", threat=False, speed_m_s=18, pause_s=2.5),
+)
+
+
+def count_outputs(classes: Sequence[ClassSpec]) -> int:
+    """A sigmoid for each class and, where threats could be confused, a last one for "any threat".
+
+    That one stays sure of an intruder whom the others cannot name.
+    """
+    return len(classes) + (sum(kind.threat for kind in classes) > 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A network with all that is needed to feed it and to read its scores."""
+
+    network: Network = field(repr=False)
+    features: FeatureSpec
+    classes: tuple[ClassSpec, ...]
+    threat_thresholds: Thresholds = Thresholds()
+    harmless_thresholds: Thresholds = Thresholds(0.4, 1.5)
+    trained_on: dict[str, Any] = field(default_factory=dict, repr=False)
+    scores: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(kind.name for kind in self.classes)
+
+    @property
+    def threats(self) -> tuple[str, ...]:
+        return tuple(kind.name for kind in self.classes if kind.threat)
+
+    @property
+    def outputs(self) -> int:
+        return count_outputs(self.classes)
+
+    @property
+    def gate(self) -> int:
+        """The output that says whether there is any threat."""
+        return self.outputs - 1 if len(self.threats) > 1 else self.names.index(self.threats[0])
+
+    @cached_property
+    def hash(self) -> str:
+        """Differs between any two models that could give different events."""
+        return hashlib.sha256(json.dumps(self._settings()).encode() + self._weights()).hexdigest()[:16]
+
+    def save(self, folder: PathLike) -> None:
+        """Write the folder. An older model there is replaced once this one is whole."""
+        check_model_folder(Path(folder))
+        card = {**self._settings(), "trained_on": self.trained_on, "scores": self.scores}
+        with replacing(folder) as draft:
+            draft.mkdir()
+            (draft / WEIGHTS).write_bytes(self._weights())
+            (draft / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+
+    def _weights(self) -> bytes:
+        return safetensors.save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()})
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "architecture": self.network.describe(),
+            "bands_hz": [[float(low), float(high)] for low, high in self.features.bands_hz],
+            "filter_order": self.features.order,
+            "grid": {"row_s": ROW_S, "cell_m": self.features.cell_m},
+            "classes": [asdict(kind) for kind in self.classes],
+            "thresholds": {"threats": asdict(self.threat_thresholds), "harmless": asdict(self.harmless_thresholds)},
+        }
+
+
+def check_model_folder(folder: Path) -> None:
+    """Saving replaces the whole folder, so it must hold nothing but a model."""
+    if not folder.resolve().parent.is_dir():
+        raise OutputError(f"{folder}: the folder {folder.parent} does not exist")
+    if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - {CARD, WEIGHTS}):
+        raise OutputError(f"{folder}: holds something other than a model; choose a new or an empty folder")
+
+
+def load_model(folder: PathLike | Model | None = None) -> Model:
+    """The model in `folder`; by default the bundled one, which was trained on simulated data alone."""
+    if isinstance(folder, Model):
+        return folder
+    path = BUNDLED if folder is None else Path(folder)
+    try:
+        card = json.loads((path / CARD).read_bytes())
+        if card["format_version"] > FORMAT_VERSION:
+            raise ModelError(
+                f"{path}: has model format version {card['format_version']}, and this daswatch reads up to "
+                f"{FORMAT_VERSION}; upgrade daswatch"
+            )
+        features = FeatureSpec(tuple(map(tuple, card["bands_hz"])), card["filter_order"], card["grid"]["cell_m"])
+        classes = tuple(ClassSpec(**kind) for kind in card["classes"])
+        network = _network(card["architecture"], len(features.bands_hz), count_outputs(classes))
+        weights = safetensors.load((path / WEIGHTS).read_bytes())
+        if not all(value.isfinite().all() for value in weights.values()):
+            raise ValueError("some weights are not finite")
+        network.load_state_dict(weights)
+        threats, harmless = (Thresholds(**card["thresholds"][group]) for group in ("threats", "harmless"))
+        return Model(network.eval(), features, classes, threats, harmless, card["trained_on"], card["scores"])
+    except OSError as error:
+        raise ModelError(f"{path}: is not a model folder: {Path(error.filename).name}: {error.strerror}") from error
+    except KeyError as error:
+        raise ModelError(f"{path}: {CARD} lacks {error}") from error
+    except (ValueError, TypeError, RuntimeError, SafetensorError) as error:
+        raise ModelError(f"{path}: is a damaged model: {' '.join(str(error).split())[:200]}") from error
+
+
+def _network(architecture: dict[str, Any], bands: int, outputs: int) -> Network:
+    if architecture["name"] == "dense":
+        return DenseSSLAE.from_description(bands, outputs, architecture)
+    if architecture["name"] == "paper":
+        return PaperSSLAE(bands, outputs)
+    raise ValueError(f"unknown architecture {architecture['name']!r}")

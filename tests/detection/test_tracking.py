@@ -1,0 +1,85 @@
+"""Tracking alone, on scores that are drawn by hand."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import daswatch
+from daswatch.detection.scoring import Scores
+from daswatch.detection.tracking import EventFinder
+from daswatch.models.model import Thresholds
+
+POSITIONS_M = (np.arange(200) + 0.5) * 6.4
+TIMES_S = np.arange(0, 200, 0.4)
+
+
+def track(*sources):
+    """Each source is a class, a span of time, the positions at its ends, and a score."""
+    model = replace(daswatch.load_model(), threat_thresholds=Thresholds(0.5, 4))
+    values = np.zeros((len(TIMES_S), 200, model.outputs), np.float32)
+    for name, span_s, span_m, score in sources:
+        distance_m = np.abs(POSITIONS_M - np.interp(TIMES_S, span_s, span_m)[:, None])
+        bump = score * np.clip(1.5 - distance_m / 12, 0, 1) * ((span_s[0] <= TIMES_S) & (span_s[1] >= TIMES_S))[:, None]
+        for output in {model.names.index(name), *([model.gate] if name in model.threats else [])}:
+            values[:, :, output] = np.maximum(values[:, :, output], bump)
+    finder = EventFinder(model, POSITIONS_M, (0, 1280))
+    events = sorted(
+        finder.push(Scores(TIMES_S, values)) + finder.flush(), key=lambda event: (event.start, event.position_m)
+    )
+    return [
+        (one.label, *roughly(one.start.timestamp(), one.end.timestamp(), one.position_m, one.end_position_m))
+        for one in events
+    ]
+
+
+def roughly(start_s, end_s, first_m, last_m):
+    return pytest.approx((start_s, end_s), abs=1.5), pytest.approx((first_m, last_m), abs=6)
+
+
+def test_a_dig_with_pauses_is_one_event():
+    spells = [("digging", (first, first + 15), (300, 300), 0.95) for first in (10, 45, 80)]
+    assert track(*spells) == [("digging", (10, 95), (300, 300))]
+
+
+def test_a_flicker_opens_no_event_and_lengthens_none():
+    assert track(("digging", (10, 11), (300, 300), 0.9), ("hammering", (20, 190), (700, 700), 0.45)) == []
+    assert track(("digging", (10, 40), (300, 300), 0.95), ("digging", (60, 60.9), (300, 300), 0.8)) == [
+        ("digging", (10, 40), (300, 300))
+    ]
+
+
+def test_a_walker_hidden_for_a_while_is_one_track():
+    assert track(("footsteps", (10, 50), (100, 160), 0.95), ("footsteps", (62, 110), (178, 250), 0.95)) == [
+        ("footsteps", (10, 110), (100, 250))
+    ]
+
+
+def test_a_walker_who_starts_to_dig_is_two_events():
+    found = track(("footsteps", (10, 60), (100, 170), 0.95), ("digging", (60.2, 120), (170, 170), 0.95))
+    assert found == [("footsteps", (10, 60), (100, 170)), ("digging", (60, 120), (170, 170))]
+
+
+def test_a_brief_doubt_about_the_name_does_not_split_an_event():
+    names = [("machinery", (10, 60)), ("digging", (60.2, 68)), ("machinery", (68.2, 150))]
+    assert track(*((name, span_s, (500, 500), 0.95) for name, span_s in names)) == [
+        ("machinery", (10, 150), (500, 500))
+    ]
+
+
+def test_a_walker_passes_a_dig():
+    found = track(("digging", (5, 190), (400, 400), 0.97), ("footsteps", (20, 180), (280, 520), 0.95))
+    assert found == [("digging", (5, 190), (400, 400)), ("footsteps", (20, 180), (280, 520))]
+
+
+def test_vehicles_that_cross_keep_their_directions_and_hide_no_threat():
+    found = track(
+        ("hammering", (2, 80), (600, 600), 0.9),
+        ("vehicle", (10, 70), (100, 1100), 0.9),
+        ("vehicle", (20, 70), (1200, 200), 0.9),
+    )
+    assert found == [
+        ("hammering", (2, 80), (600, 600)),
+        ("vehicle", (10, 70), (100, 1100)),
+        ("vehicle", (20, 70), (1200, 200)),
+    ]
