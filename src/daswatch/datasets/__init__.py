@@ -1,0 +1,1 @@
+"""Label tables, and recordings turned into levels and targets for training."""

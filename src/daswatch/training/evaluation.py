@@ -1,0 +1,143 @@
+"""A model beside a label table: its scores, its reconstructions and its mistakes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+
+from daswatch.datasets.tables import as_row
+from daswatch.errors import InputError
+from daswatch.features.grid import ROW_S
+from daswatch.io.journal import Journal
+from daswatch.models.model import Model
+from daswatch.training.assess import Assessment, assess
+from daswatch.training.crops import Cropper, collate
+from daswatch.training.examples import Example
+from daswatch.training.mixer import Anchors
+from daswatch.training.site_data import SiteData
+from daswatch.types import BACKGROUND, Label, Progress, no_progress
+
+PICTURES_A_CLASS = 48
+PICTURE_ROWS, PICTURE_M = 96, 102.4
+MAX_MISTAKES = 60
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstructions:
+    """`psnr_db[window]` for one class, and its middling window as it went in and came out, [row, cell, band]."""
+
+    psnr_db: np.ndarray
+    wanted: np.ndarray
+    drawn: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Mistake:
+    """A miss, a wrong name or a nuisance, with the levels around it from `start_s` and `from_m` on."""
+
+    kind: str
+    labels: tuple[Label, ...]
+    levels: np.ndarray
+    start_s: float
+    from_m: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    model: Model
+    assessment: Assessment
+    reconstructions: dict[str, Reconstructions]
+    mistakes: list[Mistake]
+    cautions: list[str]
+    journal: Journal
+
+    def summary(self) -> dict[str, Any]:
+        """Every figure, as `evaluate --json` prints it."""
+        scores = self.assessment.events
+        names = sorted(
+            {outcome.threat.label for outcome in scores.outcomes} | {event.label for event in scores.nuisances}
+        )
+        psnr_db = np.concatenate([one.psnr_db for one in self.reconstructions.values()])
+        weights = np.random.default_rng(0).poisson(1, (400, len(psnr_db))) + 1e-9
+        return {
+            "model": self.model.hash,
+            "events": scores.summary()
+            | {"unjudged": self.assessment.unjudged, "by_class": {name: scores.of(name).summary() for name in names}},
+            "windows": self.assessment.windows.summary()
+            | {
+                "psnr_db": float(psnr_db.mean()),
+                "psnr_db_interval": np.percentile(weights @ psnr_db / weights.sum(axis=1), [2.5, 97.5]).tolist(),
+            },
+            "missed": [as_row(outcome.threat) for outcome in scores.outcomes if not outcome.found],
+            "nuisances": [as_row(event) for event in scores.nuisances],
+            "warnings": self.cautions,
+        }
+
+
+def evaluate_site(site: SiteData, model: Model, progress: Progress = no_progress) -> Evaluation:
+    cautions = [f"the model was trained on {name}, so these scores flatter it" for name in site.seen_by(model)]
+    if strangers := sorted({label.label for label in site.all_labels} - {*model.names, BACKGROUND}):
+        if len(strangers) == len({label.label for label in site.all_labels}):
+            raise InputError(
+                f"the model knows none of the labels' classes ({', '.join(strangers)}); it has {', '.join(model.names)}"
+            )
+        cautions.append(f"the model has no class {', '.join(strangers)}, so those rows count as no threat")
+    with TemporaryDirectory(prefix="daswatch-") as folder:
+        examples = site.examples(model, Path(folder), progress, labelled_only=True)
+        assessment = assess(model, examples, progress=partial(progress, "Scoring"))
+        if not assessment.windows.counts.any():
+            raise InputError("nothing to evaluate: no labelled stretch has usable samples")
+        if not any(label.label == BACKGROUND for label in site.all_labels):
+            cautions.append("no row says background, so nuisance events are counted only beside labelled threats")
+        return Evaluation(
+            model, assessment, _reconstructions(model, examples), _mistakes(assessment), cautions, site.journal
+        )
+
+
+@torch.no_grad()
+def _reconstructions(model: Model, examples: list[Example]) -> dict[str, Reconstructions]:
+    network, rng, found = model.network, np.random.default_rng(0), {}
+    cropper, cells = Cropper(network, len(model.classes), (1, 1)), round(PICTURE_M / model.features.cell_m)
+    for name in (*model.names, BACKGROUND):
+        anchors = Anchors(cropper, examples, [name])
+        if anchors.groups:
+            levels, _ = collate([anchors.draw(rng, augment=False) for _ in range(PICTURES_A_CLASS)])
+            pair = network.reconstruct(network.encode(levels), levels)
+            left = max(0, (pair[0].shape[3] - cells) // 2)
+            drawn, wanted = (
+                one[:, :, -PICTURE_ROWS:, left : left + cells].clamp(0, 1).permute(0, 2, 3, 1).numpy() for one in pair
+            )
+            psnr_db = -10 * np.log10(((drawn - wanted) ** 2).mean(axis=(1, 2, 3)) + 1e-8)
+            middling = np.argsort(psnr_db)[len(psnr_db) // 2]
+            found[name] = Reconstructions(psnr_db.astype(float), wanted[middling], drawn[middling])
+    return found
+
+
+def _mistakes(assessment: Assessment) -> list[Mistake]:
+    scores, mistakes = assessment.events, []
+    cases: list[tuple[str, tuple[Label, ...]]] = [
+        ("Missed", (one.threat, *one.events)) for one in scores.outcomes if not one.found
+    ]
+    cases = cases[:MAX_MISTAKES] + [("False alarm", (event,)) for event in scores.nuisances[:MAX_MISTAKES]]
+    cases += [("Misnamed", (one.threat, *one.events)) for one in scores.outcomes if one.found and not one.named][
+        :MAX_MISTAKES
+    ]
+    for kind, labels in cases:
+        label, sheet = labels[0], assessment.homes[labels[0]].sheet
+        row = max(0, int((label.start.timestamp() - 8 - sheet.start_s) / ROW_S))
+        cell = max(0, int((label.position_m - 130) / sheet.cell_m) - sheet.first_cell)
+        levels = sheet.levels[
+            row : row + int((min(label.duration_s, 60) + 16) / ROW_S), cell : cell + int(260 / sheet.cell_m)
+        ]
+        mistakes.append(
+            Mistake(
+                kind, labels, np.array(levels), sheet.start_s + row * ROW_S, (sheet.first_cell + cell) * sheet.cell_m
+            )
+        )
+    return mistakes

@@ -1,0 +1,81 @@
+"""Sheets with their targets, from a site's labels or from the simulator."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from daswatch.datasets.sheets import Sheet
+from daswatch.datasets.tables import read_own_table, write_table
+from daswatch.datasets.targets import UNKNOWN, background_of, draw_targets, target_shape
+from daswatch.features.grid import ROW_S, FeatureSpec
+from daswatch.models.model import Model
+from daswatch.simulation.scene import Scene
+from daswatch.types import Label, from_seconds
+
+MIN_PART_S = 8.0
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """Rows `first` to `stop` of a sheet; the rest is out of bounds. Without targets it is unlabelled."""
+
+    sheet: Sheet
+    first: int
+    stop: int
+    labels: Sequence[Label] = ()
+    targets_path: Path | None = None
+
+    @classmethod
+    def of(cls, sheet: Sheet, labels: Sequence[Label], model: Model, listed: Collection[str], path: Path) -> Example:
+        """Draw the targets into the file `path`. `listed` are the classes that the label table uses."""
+        if not labels:
+            return cls(sheet, 0, sheet.shape[0])
+        targets = np.memmap(path, np.uint8, "w+", shape=target_shape(sheet, len(model.classes)))
+        draw_targets(sheet, labels, model.names, model.threats, listed, targets)
+        return cls(sheet, 0, sheet.shape[0], labels, path)
+
+    def targets(self, classes: int) -> np.ndarray:
+        shape = target_shape(self.sheet, classes)
+        if self.targets_path is None:
+            return np.broadcast_to(np.uint8(UNKNOWN), shape)
+        return np.asarray(np.memmap(self.targets_path, np.uint8, "r", shape=shape))
+
+    def part(self, first: int, stop: int) -> Example:
+        """Some of the rows. A sliver of a label that is left at a cut is no example of it, and is dropped."""
+        start, end = (from_seconds(self.sheet.start_s + row * ROW_S) for row in (first, stop))
+        cut = [(label, label.during(start, end)) for label in self.labels if label.start < end and label.end > start]
+        labels = [part for label, part in cut if part.duration_s >= min(label.duration_s / 2, MIN_PART_S)]
+        return replace(self, first=first, stop=stop, labels=labels)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.stop - self.first == self.sheet.shape[0]
+
+    @property
+    def duration_s(self) -> float:
+        return (self.stop - self.first) * ROW_S
+
+    @property
+    def area(self) -> int:
+        return (self.stop - self.first) * self.sheet.shape[1]
+
+
+def store_scene(scene: Scene, spec: FeatureSpec, path: Path) -> None:
+    """Keep a scene's levels and labels under the name `path`."""
+    write_table(path.with_suffix(".jsonl"), scene.labels)
+    Sheet.write(path.with_suffix(".levels"), scene.blocks(), spec)
+
+
+def is_stored(path: Path) -> bool:
+    return path.with_suffix(".json").exists()
+
+
+def stored_scene(path: Path, model: Model, scratch: Path) -> Example:
+    """A stored scene, in which everything is labelled. Its targets go into the folder `scratch`."""
+    sheet = Sheet.open(path.with_suffix(".levels"))
+    labels = [background_of(sheet), *read_own_table(path.with_suffix(".jsonl"))]
+    return Example.of(sheet, labels, model, model.names, scratch / f"{path.name}.targets")

@@ -1,0 +1,44 @@
+"""The SSLAE's joint loss: alpha of cross-entropy where there are labels, and the rest of squared error."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from daswatch.models.model import Model
+
+HARMLESS_WEIGHT = 0.25  # there is far more traffic than threat, and placing it exactly matters less
+ANY_THREAT_WEIGHT = 2.0
+FALSE_ALARM_WEIGHT = 2.5  # threats are much rarer in the field than in any training set
+
+
+def with_any_threat(targets: Tensor, model: Model) -> Tensor:
+    """Targets for every output, [batch, output, ...], from those for the classes."""
+    if model.outputs == len(model.classes):
+        return targets
+    threats = targets[:, [kind.threat for kind in model.classes]]
+    any_threat = threats.nan_to_num(-1).amax(dim=1, keepdim=True)
+    return torch.cat([targets, any_threat.where(any_threat >= 0, torch.nan)], dim=1)
+
+
+def cross_entropy(logits: Tensor, targets: Tensor, model: Model) -> Tensor:
+    """Over the known targets alone, so that unlabelled data does not dilute it. NaN is unknown."""
+    known, wanted = ~targets.isnan(), targets.nan_to_num()
+    losses = functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none") * known
+    weights = [1.0 if kind.threat else HARMLESS_WEIGHT for kind in model.classes]
+    if model.outputs > len(model.classes):
+        weights.append(ANY_THREAT_WEIGHT)
+        losses[:, -1] *= torch.where(wanted[:, -1] == 0, FALSE_ALARM_WEIGHT, 1)
+    by_output = losses.sum(dim=(0, 2, 3)) / known.sum(dim=(0, 2, 3)).clamp(min=1)
+    return (by_output * logits.new_tensor(weights)).mean()
+
+
+def joint_loss(model: Model, levels: Tensor, targets: Tensor, alpha: float) -> Tensor:
+    """`levels` is [batch, plane, row, cell] and `targets` [batch, output, step, cell]."""
+    network = model.network
+    latent = network.encode(levels)
+    loss = alpha * cross_entropy(network.classify(latent), targets, model) if alpha > 0 else levels.new_zeros(())
+    if alpha < 1:
+        loss = loss + (1 - alpha) * functional.mse_loss(*network.reconstruct(latent, levels))
+    return loss

@@ -1,0 +1,154 @@
+"""`daswatch.train`: recordings and a label table in, a model folder out."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from daswatch import wording
+from daswatch.errors import UsageError
+from daswatch.features.filters import HEADROOM
+from daswatch.files import PathLike
+from daswatch.io.hints import Hints
+from daswatch.io.pieces import Source
+from daswatch.models.dense import DenseSSLAE
+from daswatch.models.model import Model, check_model_folder, load_model
+from daswatch.simulation.corpus import varied_scene
+from daswatch.training.assess import assess
+from daswatch.training.calibration import calibrate
+from daswatch.training.examples import is_stored, store_scene, stored_scene
+from daswatch.training.fit import fit
+from daswatch.training.loop import History, choose_device
+from daswatch.training.mixer import TrainingData
+from daswatch.training.recipe import Recipe
+from daswatch.training.site_data import SiteData
+from daswatch.training.split import split
+from daswatch.training.starting_point import PRESETS, Bands, classes_for, starting_model
+from daswatch.training.workspace import workspace
+from daswatch.types import Progress, no_progress
+
+SCRATCH = "scratch"
+REPLAY_SEEDS = 2_000_000  # the first of them
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `train` and `tune` can be told. None leaves a choice to the recipe."""
+
+    method: str = "sslae"
+    start_from: Model | PathLike | None = None  # a model, or "scratch"; by default the bundled model
+    preset: str = "default"
+    recipe: str = "default"
+    bands: Bands | None = None
+    harmless: Collection[str] = ()
+    nuisance_per_km_day: float = 1.0
+    steps: int | None = None
+    learning_rate: float | None = None
+    alpha: float | None = None
+    simulated_scenes: int | None = None
+    seed: int = 0
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        if self.preset not in PRESETS or self.recipe not in ("default", "paper"):
+            raise UsageError(f"--preset must be one of {', '.join(PRESETS)}, and --recipe default or paper")
+        if self.preset != "default" and self.start_from not in (None, SCRATCH):
+            raise UsageError("--preset makes a new network, so it cannot start --from a model")
+        if not self.nuisance_per_km_day > 0 or self.seed < 0:
+            raise UsageError("--nuisance must be above 0, and --seed 0 or more")
+
+
+class Job:
+    """The steps of training, which `tune` also takes."""
+
+    def __init__(self, source: Source, labels: PathLike, out: PathLike, keywords: dict[str, Any]) -> None:
+        own = {field.name for field in fields(Options)}
+        self.options = options = Options(**{name: value for name, value in keywords.items() if name in own})
+        self.out, self.device = Path(out), choose_device(options.device)
+        check_model_folder(self.out)
+        from_scratch = options.start_from == SCRATCH or options.preset != "default"
+        self.base = None if from_scratch else load_model(options.start_from)
+        self.site = SiteData.open(
+            source, labels, Hints(**{name: value for name, value in keywords.items() if name not in own})
+        )
+        self.classes = classes_for(self.site.all_labels, self.base, options.harmless)
+        dense = isinstance(self.new_model().network, DenseSSLAE)
+        recipe = Recipe.paper(dense) if options.recipe == "paper" else Recipe.default(dense, self.base is not None)
+
+        def given(*names: str) -> dict[str, Any]:
+            return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+        schedule = replace(recipe.schedule, **given("steps", "learning_rate"))
+        self.recipe = replace(recipe, schedule=schedule, **given("method", "alpha", "simulated_scenes"))
+        self.recordings = self.site.describe()
+
+    def new_model(self) -> Model:
+        return starting_model(self.classes, self.base, self.options.preset, self.options.bands, self.options.seed)
+
+    def identity(self) -> list[Any]:
+        return [self.new_model().hash, self.recipe, self.options.seed, self.recordings, self.site.all_labels]
+
+    def prepare(self, folder: Path, progress: Progress) -> TrainingData:
+        model, simulated = self.new_model(), []
+        site, validation = split(self.site.examples(model, folder, progress))
+        rate_hz = math.ceil(HEADROOM * max(high for _, high in model.features.bands_hz))
+        for k in range(self.recipe.simulated_scenes):
+            if not is_stored(path := folder / f"scene-{k}"):
+                store_scene(varied_scene(REPLAY_SEEDS + k, rate_hz), model.features, path)
+            simulated.append(stored_scene(path, model, folder))
+            progress("Simulating threats", (k + 1) / self.recipe.simulated_scenes)
+        return TrainingData(site, validation, simulated)
+
+    def finish(self, data: TrainingData, recipe: Recipe, folder: Path, progress: Progress, **notes: Any) -> Model:
+        """Fit, calibrate and save."""
+        model = self.new_model()
+        history = fit(model, data, recipe, self.options.seed, self.device, folder, partial(progress, "Training"))
+        assessment = assess(model, data.validation, progress=partial(progress, "Calibrating"))
+        calibration = calibrate(assessment.curve, self.options.nuisance_per_km_day)
+        scores = {
+            "on": f"{wording.duration(sum(one.duration_s for one in data.validation))} held out for validation",
+            "events": assessment.curve[calibration.evidence].summary(),
+            "windows": {name: value for name, value in assessment.windows.summary().items() if name != "by_class"},
+            "calibration": asdict(calibration),
+        }
+        thresholds = replace(model.threat_thresholds, evidence=calibration.evidence)
+        model = replace(
+            model, threat_thresholds=thresholds, trained_on=self._provenance(recipe, history) | notes, scores=scores
+        )
+        model.save(self.out)
+        return model
+
+    def _provenance(self, recipe: Recipe, history: History) -> dict[str, Any]:
+        total_s = sum(recording.duration_s for recording in self.site.labels)
+        origin = f"starting from model {self.base.hash}" if self.base else "from scratch"
+        simulated = ", with simulated scenes mixed in" if recipe.simulated_scenes else ""
+        return {
+            "summary": f"Trained on {wording.duration(total_s)} of a site's recordings, {origin}{simulated}.",
+            "labels": dict(Counter(label.label for label in self.site.all_labels)),
+            "recipe": asdict(recipe),
+            "seed": self.options.seed,
+            "history": asdict(history),
+            "recordings": (self.base.trained_on.get("recordings", []) if self.base else []) + self.recordings,
+        }
+
+    def train(self, progress: Progress) -> Model:
+        with workspace(self.out, self.identity()) as folder:
+            return self.finish(self.prepare(folder, progress), self.recipe, folder, progress)
+
+
+def train(
+    source: Source, labels: PathLike, out: PathLike, *, progress: Progress = no_progress, **options: Any
+) -> Model:
+    """Learn a site, write the model folder `out`, and return the model.
+
+    `options` are the fields of `Options` and of `Hints`. Called again after an interruption, it resumes.
+    """
+    job = Job(source, labels, out, options)
+    model = job.train(progress)
+    job.site.journal.warn()
+    return model

@@ -1,0 +1,121 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import writers
+from helpers import at, noise
+from hypothesis import given
+from hypothesis import strategies as st
+
+import daswatch
+from daswatch import InputError, Label
+from daswatch.datasets import cells
+from daswatch.datasets.labels import read_labels
+from daswatch.datasets.sheets import Sheet
+from daswatch.datasets.targets import FULL, UNKNOWN, background_of, draw_targets, target_shape
+from daswatch.features.grid import FeatureSpec
+from daswatch.io.hints import Hints
+from daswatch.io.journal import Journal
+from daswatch.io.recordings import open_recordings
+
+HEADER = "file,class,start,end,position_m,end_position_m\n"
+CLEAN = [("footsteps", at(12.5), at(48), 1200, 1255.5), ("digging", at(70), at(110), 1500, 1500)]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    for k, name in enumerate(["a.h5", "=b.h5"]):
+        writers.prodml(folder / name, replace(noise(60, 100, 100, 20, 0, seed=k), start=at(60 * k)))
+    return folder, open_recordings(folder, Hints(), Journal())
+
+
+def read(site, text, name="labels.csv", **hints):
+    folder, recordings = site
+    if text is not None:
+        (folder / name).write_text(text, encoding="utf-8", newline="")
+    (labels,) = read_labels(folder / name, recordings, Hints(**hints), Journal()).values()
+    return [(one.label, one.start, one.end, one.position_m, one.end_position_m) for one in labels]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "a.h5,footsteps,12.5,48.0,1200,1255.5\na.h5,digging,2026-03-14T09:01:10Z,2026-03-14T09:01:50Z,1500,\n",
+        HEADER + "a.h5,footsteps,12.5,48,1200,1255.5\n'=b.h5,digging,10,50,1500\na.h5,footsteps,12.5,48,1200,1255.5\n",
+        "\ufeffStaged walks;;\r\n;;\r\n Notes; CLASS ;File;Start;End;Position (m);End position (m)\r\n"
+        "wet;Footsteps ;C:\\data\\A.H5;12,5;48;1.200;1 255,5\r\n;;;;;;\r\n;DIGGING;;2026-03-14 "
+        "09:01:10;2026-03-14 09:01:50;1500 m;\r\n",
+        "class\tstart\tend\tposition_m\tend_position_m\nfootsteps\t2026-03-14T10:00:12.5+01:00\t14/03/2026 "
+        "09:00:48\t1200\t1255.5\n"
+        "digging\t3/14/2026 9:01:10 AM\t2026-03-14 04:01:50 UTC-05:00\t1,500\tn/a\n",
+    ],
+)
+def test_tables_as_people_save_them_give_the_same_labels(text, site):
+    assert read(site, text) == CLEAN
+
+
+def test_times_without_a_zone_follow_the_timezone_option(site):
+    assert read(site, HEADER + ",digging,2026-03-14 10:01:10,10:01:50,1500\n", timezone="Europe/Warsaw") == CLEAN[1:]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        (",digging,03/04/2026 09:01:10,03/04/2026 09:01:50,1500", "could be swapped"),
+        (",digging,14/03/2026 09:01,14/03/2026 09:02,1500", "with seconds"),
+        (",digging,2026-03-14 09:01:10 XYZ,2026-03-14 09:01:50 XYZ,1500", "not a time"),
+        (",digging,2026-03-15T09:01:10Z,2026-03-15T09:01:50Z,1500", "outside the recording"),
+        ("a.h5,digging,10,50000,1500", "outside the recording"),
+        ("a.h5,digging,10,50,9000", "outside the fibre"),
+        ("c.h5,digging,10,50,1500", "not among the recordings"),
+        ("a.h5,digging,50,10,1500", "not after its start"),
+        ("a.h5,diging,10,50,1500", "almost 'digging'"),
+        ("a.h5,digging,10,50,", "needs position_m"),
+        ("a.h5,,10,50,1500", "no class"),
+        ("a.h5,digging,10,50,far", "not a number"),
+        ("a.h5,digging,10,5,50,5,1500,5", "does not fit the header"),
+    ],
+)
+def test_a_row_that_cannot_be_used_is_named_by_number(row, cause, site):
+    with pytest.raises(InputError, match=f"row 4.*{cause}"):
+        read(site, f"{HEADER}a.h5,footsteps,1,2,3\n\n{row}\n")
+
+
+def test_a_number_that_could_be_read_two_ways_is_refused(site):
+    with pytest.raises(InputError, match=r"row 2.*could be a decimal"):
+        read(site, "file;class;start;end;position_m\na.h5;digging;10;50;1.500\n")
+
+
+def test_a_bare_background_row_covers_its_file(site):
+    assert read(site, HEADER + "=b.h5,background,,,,\n") == [("background", at(60), at(120), 990, 990)]
+
+
+@pytest.mark.parametrize("name", ["events.csv", "events.jsonl"])
+def test_a_written_table_reads_back_and_holds_no_formula(name, site):
+    daswatch.write_table(site[0] / name, [Label("=sum(a1)", at(61), at(70), -5.5, 20, file="=b.h5")])
+    assert read(site, None, name) == [("=sum(a1)", at(61), at(70), -5.5, 20)]
+    assert name.endswith("jsonl") or "'=b.h5,'=sum(a1)" in (site[0] / name).read_text()
+
+
+@given(
+    st.integers(-(10**9), 10**9),
+    st.sampled_from([("", "."), (",", "."), ("", ","), (".", ","), ("\u00a0", ","), ("'", ".")]),
+)
+def test_numbers_in_any_convention(hundredths, marks):
+    text = f"{hundredths / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})
+    assert cells.number(text, None) == hundredths / 100
+
+
+def test_only_labels_make_fibre_known(tmp_path):
+    sheet = Sheet.write(tmp_path / "a.levels", [noise(20, 100, 100, 6.4, 0)], FeatureSpec())
+    dig, targets = Label("digging", at(5), at(10), 323, 323), np.empty(target_shape(sheet, 3), np.uint8)
+    classes, threats = ("digging", "hammering", "vehicle"), ("digging", "hammering")
+
+    def drawn(labels, listed):
+        draw_targets(sheet, labels, classes, threats, listed, targets)
+        return [targets[row, cell].tolist() for row, cell in ((35, 50), (35, 45), (35, 10), (80, 50))]
+
+    assert drawn([dig], {"digging"}) == [[FULL, 0, UNKNOWN], [0, 0, UNKNOWN], [UNKNOWN] * 3, [UNKNOWN] * 3]
+    assert drawn([dig, background_of(sheet)], {"digging"}) == [[FULL, 0, UNKNOWN]] + [[0, 0, UNKNOWN]] * 3
+    assert drawn([background_of(sheet), dig], {"digging", "vehicle"}) == [[FULL, 0, 0]] + [[0, 0, 0]] * 3
