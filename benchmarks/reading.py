@@ -1,0 +1,104 @@
+"""Reading beside the plain way and beside DASCore's spool. Files are in the page cache.
+
+python benchmarks/reading.py
+"""
+
+import sys
+import tempfile
+import time
+import warnings
+from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
+
+import dascore
+import h5py
+import numpy as np
+import pandas
+import scipy.io
+import scipy.io.wavfile
+import segyio
+from common import machine, run_python, seconds
+
+import daswatch
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from helpers import noise
+from writers import FORMATS
+
+
+def largest_dataset(path):
+    with h5py.File(path) as file:
+        datasets = []
+        file.visititems(lambda name, node: datasets.append(node) if isinstance(node, h5py.Dataset) else None)
+        return max(datasets, key=lambda dataset: dataset.size)[()]
+
+
+def segy_traces(path):
+    with segyio.open(path, ignore_geometry=True) as file:
+        return file.trace.raw[:]
+
+
+PLAIN = {
+    ".h5": largest_dataset,
+    ".hdf5": largest_dataset,
+    ".npy": np.load,
+    ".npz": lambda path: np.load(path)["data"],
+    ".mat": lambda path: largest_dataset(path) if h5py.is_hdf5(path) else scipy.io.loadmat(path),
+    ".csv": lambda path: pandas.read_csv(path, header=None).to_numpy(),
+    ".wav": scipy.io.wavfile.read,
+    ".tdms": lambda path: np.fromfile(path, np.uint8),
+    ".sgy": segy_traces,
+}
+STREAM = """
+import sys, ast, daswatch
+print(sum(len(block.samples) for block in daswatch.read_blocks(sys.argv[1], **ast.literal_eval(sys.argv[2]))))"""
+
+
+def large_files(folder):
+    print("| Format | MB | `read` | `read_blocks` | Peak MB, a tenth as long | Peak MB |\n|---|--:|--:|--:|--:|--:|")
+    full = noise(60, 2000, 1000)
+    for name, form in FORMATS.items():
+        if name in ("npy, big-endian", "TDMS, in segments"):
+            continue
+        block = replace(full, samples=full.samples[:, :300]) if name in ("CSV", "npz, compressed") else full
+        hints = {key: value for key, value in form.hints(block).items() if key != "start"}
+        path, short = form.write(folder / "long", block), form.write(folder / "short", block.cut(0, 6000))
+        repeats = 1 if name in ("CSV", "npz, compressed") else 3
+        plain_s = seconds(lambda p=path, f=form: PLAIN[f.suffix](p), repeats)
+        whole_s = seconds(lambda p=path, h=hints: daswatch.read(p, **h), repeats)
+        sliced_s = seconds(lambda p=path, h=hints: sum(1 for _ in daswatch.read_blocks(p, **h)), repeats)
+        peaks = [run_python(STREAM, one, hints)[1] for one in (short, path)]
+        print(
+            f"| {name} | {path.stat().st_size / 1e6:.0f} | {whole_s / plain_s:.2f} | {sliced_s / plain_s:.2f} | "
+            f"{peaks[0]:.0f} | {peaks[1]:.0f} |",
+            flush=True,
+        )
+        path.unlink(), short.unlink()
+
+
+def many_files(folder, name, count=1000):
+    block = noise(10, 64, 250)
+    for k in range(count):
+        FORMATS[name].write(folder / f"{k:04}", replace(block, start=block.start + timedelta(seconds=10 * k)))
+    start = time.perf_counter()
+    ours = sum(one.samples.size for one in daswatch.read_blocks(folder))
+    middle = time.perf_counter()
+    theirs = sum(patch.data.size for patch in dascore.spool(folder).update(progress=None))
+    ours_s, theirs_s = middle - start, time.perf_counter() - middle
+    assert ours == theirs
+    print(
+        f"{count:,} ten-second {name} files: {ours_s:.1f} s, DASCore's spool {theirs_s:.1f} s, "
+        f"{theirs_s / ours_s:.1f} times",
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    print(machine())
+    warnings.simplefilter("ignore")
+    with tempfile.TemporaryDirectory() as scratch:
+        large_files(Path(scratch))
+    for kind in ("PRODML", "OptoDAS", "Silixa HDF5"):
+        with tempfile.TemporaryDirectory() as scratch:
+            many_files(Path(scratch), kind)

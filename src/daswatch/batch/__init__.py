@@ -1,0 +1,1 @@
+"""Whole jobs on recordings at rest: detect, inspect, simulate and the demo."""

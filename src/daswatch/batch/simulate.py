@@ -1,0 +1,77 @@
+"""Simulated recordings as files."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, timedelta
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from daswatch.datasets.tables import write_table
+from daswatch.errors import OutputError
+from daswatch.files import PathLike, replacing
+from daswatch.io.formats.prodml import write_prodml
+from daswatch.simulation.plan import plan_scene
+from daswatch.simulation.scene import Scene
+from daswatch.types import BACKGROUND, Block, Label, Progress, no_progress
+
+FILE_S, FILE_VALUES = 60, 64_000_000
+LABELS = "labels.csv"
+OWN_FILES = re.compile(rf"simulated_\d{{8}}T\d{{6}}\.h5|{LABELS}")
+
+
+def simulate(out: PathLike, seed: int = 0, *, progress: Progress = no_progress, **options: Any) -> list[Label]:
+    """Write PRODML files and `labels.csv` into the folder `out`, and return the labels.
+
+    `options` are those of `plan_scene`.
+    """
+    return write_scene(plan_scene(seed, **options), Path(out), progress)
+
+
+def write_scene(scene: Scene, out: Path, progress: Progress = no_progress) -> list[Label]:
+    """An earlier simulation in `out` is replaced once this one is whole; nothing else ever is."""
+    if out.exists() and (not out.is_dir() or not all(OWN_FILES.fullmatch(path.name) for path in out.iterdir())):
+        raise OutputError(f"{out}: holds something other than a simulation; choose a new or an empty folder")
+    if (out / LABELS).exists() and not any(out.glob("*.h5")):
+        raise OutputError(f"{out}: holds a {LABELS} that is not from a simulation; choose a new or an empty folder")
+    layout, middle_m = scene.layout, (scene.layout.first_channel_m + scene.layout.last_channel_m) / 2
+    names: dict[datetime, str] = {}
+    with replacing(out, parents=True) as draft:
+        draft.mkdir()
+        for block in _file_blocks(scene):
+            names[block.start] = f"simulated_{block.start:%Y%m%dT%H%M%S}.h5"
+            write_prodml(
+                draft / names[block.start],
+                block,
+                scene.site.ground.gauge_m,
+                f"Simulated by daswatch, seed {scene.seed}",
+            )
+            progress("Simulating", (block.end - scene.start).total_seconds() / scene.duration_s)
+        end = scene.start + timedelta(seconds=scene.duration_s)
+        labels = [
+            Label(BACKGROUND, scene.start, end, round(middle_m, 1), round(middle_m, 1), round(layout.length_m, 1)),
+            *scene.labels,
+        ]
+        labels = [replace(label, file=names[max(start for start in names if start <= label.start)]) for label in labels]
+        write_table(draft / LABELS, labels)
+    return labels
+
+
+def _file_blocks(scene: Scene) -> Iterator[Block]:
+    """The scene, cut into whole seconds as an interrogator would save it."""
+    layout = scene.layout
+    size = math.ceil(np.clip(FILE_VALUES // (layout.rate_hz * layout.channels), 1, FILE_S) * layout.rate_hz)
+    held: list[np.ndarray] = []
+    done = 0
+    for block in chain(scene.blocks(), [None]):
+        held += [block.samples] if block else []
+        while (count := sum(map(len, held))) >= size or (count and not block):
+            samples = np.concatenate(held)
+            yield Block.of(samples[:size], layout, scene.start + timedelta(seconds=done / layout.rate_hz))
+            held, done = [samples[size:]], done + size

@@ -1,0 +1,81 @@
+"""`daswatch detect`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from daswatch import wording
+from daswatch.cli.options import READING, ModelFolder, Paths, with_options
+from daswatch.cli.terminal import place, progress_bar, show_table, tell
+
+if TYPE_CHECKING:
+    from daswatch.detection.results import Detections
+
+
+@with_options(READING)
+def detect(
+    paths: Paths,
+    model: ModelFolder = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the events as .csv or .jsonl.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page with the waterfall.")] = None,
+    **hints: Any,
+) -> None:
+    """Find events in recordings."""
+    from daswatch.datasets.tables import check_table_path, write_table
+    from daswatch.files import check_writable
+    from daswatch.io.hints import Hints
+    from daswatch.io.journal import Journal
+    from daswatch.io.recordings import check_not_input, open_recordings
+
+    if out:
+        check_table_path(out)
+    if report:
+        check_writable(report)
+    journal = Journal()
+    recordings = open_recordings(paths, Hints(**hints), journal)
+    check_not_input([out, report], recordings)
+    for assumption in journal.assumptions:
+        tell(f"Assumed: {assumption}")
+
+    from daswatch.batch.detect import DetectionRun
+    from daswatch.models.model import load_model
+
+    run = DetectionRun(recordings, journal, load_model(model), draw=report is not None)
+    with progress_bar() as progress:
+        found = run.examine(progress)
+    if out:
+        write_table(out, found)
+    elif found:
+        rows = [
+            (
+                f"{event.start:%Y-%m-%d %H:%M:%S}",
+                wording.duration(round(event.duration_s, 1)),
+                event.label,
+                place(event),
+                f"{event.score:.2f}",
+            )
+            for event in found
+        ]
+        stressed = [event.label in run.model.threats for event in found]
+        show_table(("Start (UTC)", "Lasted", "Class", "Position", "Score"), rows, (1, 3, 4), stressed)
+    if report:
+        run.write_report(report, found)
+    tell_coverage(found)
+    if not found.coverage.complete:
+        raise typer.Exit(1)
+
+
+def tell_coverage(found: Detections) -> None:
+    from daswatch.io.journal import shortened
+
+    for note in shortened(found.coverage.journal.notes):
+        tell(f"Note: {note}")
+    counts = ", ".join(f"{count:,} {name}" for name, count in Counter(event.label for event in found).most_common())
+    tell(f"Found {wording.counted(len(found), 'event')}{': ' if found else ''}{counts}.")
+    tell(found.coverage.summary())
+    for caveat in found.coverage.caveats():
+        tell(f"Not examined: {caveat}", "yellow")

@@ -1,0 +1,69 @@
+"""`daswatch simulate` and `daswatch demo`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from daswatch.cli.detect import tell_coverage
+from daswatch.cli.options import Seed
+from daswatch.cli.terminal import place, progress_bar, show, show_table, span, tell
+
+
+def simulate(
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the PRODML files and labels.csv.")],
+    seed: Seed = 0,
+    site_seed: Annotated[int | None, Option(help="Draws the site; keep it to record one site again.")] = None,
+    duration: Annotated[float, Option(metavar="S", help="Seconds to record.")] = 180,
+    length: Annotated[float, Option(metavar="M", help="Metres of fibre.")] = 800,
+    rate: Annotated[float | None, Option(metavar="HZ", help="Sample rate; drawn if left out.")] = None,
+    spacing: Annotated[float | None, Option(metavar="M", help="Channel spacing; drawn if left out.")] = None,
+    threats: Annotated[int | None, Option(metavar="N", help="How many threats to stage.")] = None,
+    strength: Annotated[tuple[float, float], Option(metavar="LOW HIGH", help="Their strength in dB.")] = (10, 25),
+    traffic: Annotated[bool, Option(help="Vehicles on a road beside the cable.")] = True,
+    weather: Annotated[bool | None, Option(help="Wind and rain; by chance if left out.")] = None,
+) -> None:
+    """Write a simulated recording with its labels."""
+    from daswatch.batch import simulate as batch
+    from daswatch.types import THREATS
+
+    with progress_bar() as progress:
+        labels = batch.simulate(
+            out,
+            seed,
+            site_seed=site_seed,
+            duration_s=duration,
+            length_m=length,
+            rate_hz=rate,
+            spacing_m=spacing,
+            threats=threats,
+            strength_db=strength,
+            traffic=traffic,
+            weather=weather,
+            progress=progress,
+        )
+    counts = Counter(label.label for label in labels if label.label in THREATS)
+    staged = ", ".join(f"{count} {name}" for name, count in counts.items()) or "no threats"
+    tell(f"Wrote {duration:g} s of {length:g} m with {staged} to {out}; the labels are in {out / batch.LABELS}.")
+
+
+def demo(out: Annotated[Path, Option(metavar="DIR", help="Where the results go.")] = Path("daswatch-demo")) -> None:
+    """Simulate a scene, find its events and write a report."""
+    tell("Simulating a pipeline beside a road, then detecting. The first run also compiles the kernels.")
+    from daswatch.batch import demo as batch
+
+    with progress_bar() as progress:
+        result = batch.demo(out, progress)
+    rows = []
+    for outcome in result.scores.outcomes:
+        staged, found = outcome.threat, ("missed", "", "")
+        if outcome.found:
+            found = (outcome.events[0].label, span(outcome.events[0]), place(outcome.events[0]))
+        rows.append((staged.label, span(staged), place(staged), *found))
+    rows += [("nothing", "", "", event.label, span(event), place(event)) for event in result.scores.nuisances]
+    show_table(("Staged", "When", "Where", "Found", "When", "Where"), rows, right=(2, 5))
+    tell_coverage(result.found)
+    show(f"Report: {result.report}")

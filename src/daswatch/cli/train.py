@@ -1,0 +1,96 @@
+"""`daswatch train` and `daswatch tune`."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from daswatch.cli.options import READING, LabelTable, Paths, with_options
+from daswatch.cli.terminal import progress_bar, show, tell, tell_journal
+from daswatch.errors import UsageError
+
+if TYPE_CHECKING:
+    from daswatch.models.model import Model
+    from daswatch.training.train import Job
+    from daswatch.types import Progress
+
+ModelOut = Annotated[Path, typer.Option(metavar="DIR", help="The model folder to write.")]
+TRAINING = {
+    "method": (str, "--method", "NAME", "sslae (the default), supervised or frozen."),
+    "start_from": (str, "--from", "DIR|scratch", "The model to start from; by default the bundled one."),
+    "preset": (str, "--preset", "NAME", "The network: default, paper or paper-2band."),
+    "recipe": (str, "--recipe", "NAME", "default, or paper: Adam and the joint loss alone."),
+    "bands": (str, "--bands", "LIST", "Bands in Hz, such as 4-10,20-40,35-40."),
+    "harmless": (list[str], "--harmless", "CLASS", "A class that is not a threat. May be repeated."),
+    "nuisance_per_km_day": (float, "--nuisance", "RATE", "Nuisance events to allow per km per day; by default 1."),
+    "steps": (int, "--steps", "N", "Training steps."),
+    "learning_rate": (float, "--learning-rate", "RATE", "The highest learning rate."),
+    "alpha": (float, "--alpha", "SHARE", "The classifier's share of the joint loss."),
+    "simulated_scenes": (int, "--simulated-scenes", "N", "Simulated scenes to mix in; 0 for none."),
+    "seed": (int, "--seed", "N", "The same seed gives the same model."),
+    "device": (str, "--device", "NAME", "auto, cpu or cuda."),
+}
+
+
+@with_options(TRAINING | READING)
+def train(paths: Paths, labels: LabelTable, out: ModelOut, **options: Any) -> None:
+    """Learn a site from recordings and a label table."""
+    _run(paths, labels, out, options, lambda job, progress: job.train(progress))
+
+
+@with_options(TRAINING | READING)
+def tune(
+    paths: Paths,
+    labels: LabelTable,
+    out: ModelOut,
+    trials: Annotated[int, typer.Option(min=1, metavar="N", help="How many settings to try.")] = 12,
+    **options: Any,
+) -> None:
+    """Search for the best training settings, and train with them."""
+    from daswatch.training.tune import tune_job
+
+    _run(paths, labels, out, options, lambda job, progress: tune_job(job, trials, progress))
+
+
+def _bands(text: str) -> list[tuple[float, float]]:
+    matches = [re.fullmatch(r"\s*(\d+\.?\d*)\s*[-:]\s*(\d+\.?\d*)\s*", band) for band in text.split(",")]
+    if not all(matches):
+        raise UsageError(f"--bands must be like 4-10,20-40,35-40, not {text!r}")
+    return [(float(match[1]), float(match[2])) for match in matches if match]
+
+
+def _run(
+    paths: list[Path], labels: Path, out: Path, options: dict[str, Any], work: Callable[[Job, Progress], Model]
+) -> None:
+    from daswatch.training.calibration import Calibration
+    from daswatch.training.event_scores import describe
+    from daswatch.training.train import Job
+
+    job = Job(paths, labels, out, options | ({"bands": _bands(options["bands"])} if "bands" in options else {}))
+    counts = Counter(label.label for label in job.site.all_labels)
+    for assumption in job.site.journal.assumptions:
+        tell(f"Assumed: {assumption}")
+    tell(f"Labels: {', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.")
+    tell(f"Classes: {', '.join(kind.name + ('' if kind.threat else ' (harmless)') for kind in job.classes)}.")
+    try:
+        with progress_bar() as progress:
+            model = work(job, progress)
+    except KeyboardInterrupt:
+        tell("Stopped. Run the same command again to go on from here.", "yellow")
+        raise typer.Exit(130) from None
+    if "trials" in model.trained_on:
+        recipe = model.trained_on["recipe"]
+        show(
+            f"Best settings: learning rate {recipe['schedule']['learning_rate']:.2g}, "
+            f"alpha {recipe['alpha']:.2f}, batch {recipe['batch']}."
+        )
+    show(f"Wrote {out}. On {model.scores['on']}:")
+    for name, text in describe(model.scores["events"]):
+        show(f"  {name:<18}{text}")
+    show(str(Calibration(**model.scores["calibration"])))
+    tell_journal(job.site.journal)
