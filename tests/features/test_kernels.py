@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -32,6 +33,11 @@ def test_band_energies_equal_scipy(spec, rate_hz, channels):
     reference = energy_reference(block.samples, bounds, energies.bank) * energies.scale**2
     assert np.isnan(found[:SETTLE_ROWS]).all()
     np.testing.assert_allclose(found[SETTLE_ROWS:], reference[SETTLE_ROWS:], rtol=5e-3, atol=1e-4 * reference.mean())
+
+
+def test_large_channel_major_blocks_give_the_same_levels():
+    block = noise(5, 700, 1000)
+    np.testing.assert_array_equal(levels([replace(block, samples=np.asfortranarray(block.samples))]), levels([block]))
 
 
 def test_the_background_and_pooling_equal_numpy():

@@ -9,7 +9,7 @@ from datetime import timedelta
 import numba
 import numpy as np
 
-from daswatch.features.energy_kernel import SETTLE_ROWS, band_energies, strip_width
+from daswatch.features.energy_kernel import SETTLE_ROWS, band_energies, strip_width, transpose
 from daswatch.features.filters import FilterBank
 from daswatch.features.grid import ROW_S, ROW_US, FeatureSpec, Rows
 from daswatch.features.health import HealthMonitor
@@ -17,6 +17,7 @@ from daswatch.types import EPOCH, Block, Layout, slip_samples
 
 MAX_VALUES = 4_000_000  # energies made at a time, so that memory does not grow with a block's length
 MAX_DRIFT_US = 5_000
+MIN_TRANSPOSED = 2_000_000
 
 
 class BandEnergies:
@@ -137,6 +138,9 @@ def _for_kernel(samples: np.ndarray) -> np.ndarray:
     dtype = samples.dtype.newbyteorder("=")
     if dtype.kind == "f" and dtype.itemsize != 8:
         dtype = np.dtype(np.float32)
+    if samples.size > MIN_TRANSPOSED and samples.dtype == dtype and samples.strides[0] < abs(samples.strides[1]):
+        traces, samples = samples.T, np.empty(samples.shape, dtype)
+        transpose(traces, samples)
     view = np.require(samples, dtype, ["C", "A"]).view()
     view.flags.writeable = False
     return view

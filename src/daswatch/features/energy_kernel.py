@@ -233,3 +233,16 @@ def strip_width(channels: int, threads: int) -> int:
     """The widest strips that give every thread the same number of them."""
     strips = threads * -(-channels // (STRIP * threads))
     return 32 * -(-channels // (32 * strips))
+
+
+@njit(parallel=True, cache=True, nogil=True)
+def transpose(traces: np.ndarray, out: np.ndarray) -> None:
+    """`out[:] = traces.T`, a few channels at a time so that their cache lines are used up. NumPy is far slower."""
+    channels, count = traces.shape
+    for tile in prange((channels + 255) // 256):
+        for lo in range(256 * tile, min(256 * tile + 256, channels), 32):
+            part = traces[lo : lo + 32]
+            for t in range(count):
+                row = out[t, lo : lo + 32]
+                for c in range(len(row)):
+                    row[c] = part[c, t]
