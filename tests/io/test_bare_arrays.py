@@ -85,6 +85,7 @@ def test_arrays_that_are_no_waveforms_are_refused(array, tmp_path):
         "\ufeffSite A;;\r\n\r\nch 1;ch 2;ch 3\r\n1,5;-2;3\r\n4;5,25;-6\r\n;;\r\n-7;8;0,5",
         "time\ta\tb\tc\n0\t1.5\t-2\t3\n0.005\t4\t5.25\t-6\n0.01\t-7\t8\t0.5\n",
         ",0,1,2\n0,1.5,-2,3\n1,4,5.25,-6\n2,-7,8,0.5\n",
+        "a,b,c,time_s,note\n1.5,-2,3,0,wet\n4,5.25,-6,0.1,\n-7,8,0.5,0.3,dry\n",
         "0,1,2\n1.5,-2,3\n4,5.25,-6\n-7,8,0.5\n",
         '# comment\n"1.5","-2","3",\n"4","5.25","-6",\n"-7","8","0.5",\n',
         " 1.5  -2  3\n 4  5.25  -6\n-7  8  0.5\n",
@@ -93,6 +94,13 @@ def test_arrays_that_are_no_waveforms_are_refused(array, tmp_path):
 def test_csv_as_people_save_it(text, tmp_path):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8", newline="")
     assert daswatch.read(tmp_path / "a.csv", **LAYOUT).samples.tolist() == [[1.5, -2, 3], [4, 5.25, -6], [-7, 8, 0.5]]
+
+
+@pytest.mark.parametrize("text", ["a,b,c\n1,#DIV/0!,3\n4,5,6\n", "1,\u22122,3\n4,5,6\n"])
+def test_a_csv_cell_that_is_no_number_is_named(text, tmp_path):
+    (tmp_path / "a.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(InputError, match=r"row 1 of the samples has .* not a plain number"):
+        daswatch.read(tmp_path / "a.csv", **LAYOUT)
 
 
 def test_dascore_patches_and_spools(recording, expected):

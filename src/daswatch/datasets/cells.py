@@ -87,6 +87,8 @@ def _csv_rows(path: Path, names: list[str], lines: list[list[str]], top: int) ->
         cells = [_clean(cell) for cell in line]
         row = {name: cell for name, cell in zip(names, cells, strict=False) if name in COLUMNS[:7] and cell}
         is_remark = len(row) == 1 and ("class" not in row or len(line) == 1)
+        if "class" not in row:  # units under the header, or sums at the foot
+            is_remark |= not re.search(r"\d", "".join(row.values())) or cells[0].lower().startswith(("total", "sum"))
         if (
             not row
             or is_remark
@@ -116,6 +118,7 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Row]]:
 
 
 def _digits(cell: str) -> str | None:
+    cell = unicodedata.normalize("NFKC", cell)
     match = NUMBER.fullmatch(re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s(?=[ms]$)", "", cell).replace("\u2212", "-"))
     return match[1] if match else None
 

@@ -156,7 +156,7 @@ class _RowReader:
 
 def _class_name(cell: str) -> str:
     """A slip of the pen must not become a class of its own."""
-    name = " ".join(cell.lower().split())
+    name = " ".join(unicodedata.normalize("NFKC", cell).lower().split()).rstrip(".,;!?")
     if not name:
         raise ValueError("it has no class")
     known = (*THREATS, VEHICLE, BACKGROUND)

@@ -28,6 +28,7 @@ class Hints:
     start: datetime | str | None = None
     name_time: str | None = None
     timezone: str | None = None
+    vectors: bool = False  # whether a lone row or column of numbers is a trace, and not some axis or table
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz <= MAX_RATE_HZ:

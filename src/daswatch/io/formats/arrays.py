@@ -27,6 +27,8 @@ TIME_NAMES = ("time", "timestamp", "timestamps")
 
 def time_axis_of(shape: tuple[int, ...], hints: Hints) -> tuple[int, tuple[str, ...]]:
     """Which axis of a bare array is time, and what that assumes."""
+    if hints.vectors and 1 in shape:
+        return int(shape[0] == 1), ()
     if hints.axes:
         return int(hints.axes.startswith("channel")), ()
     wide = ", although there are more columns than rows" if len(shape) == 2 and shape[1] > shape[0] else ""
@@ -36,6 +38,8 @@ def time_axis_of(shape: tuple[int, ...], hints: Hints) -> tuple[int, tuple[str, 
 def choose(shapes: Mapping[str, tuple[int, ...]], hints: Hints) -> tuple[str, tuple[str, ...]]:
     """The name of the array to read from a file that may hold several, and what that assumes."""
     matrices = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
+    if hints.vectors and not matrices:
+        matrices = [name for name, shape in shapes.items() if len(shape) <= 2 and math.prod(shape) > 1]
     listing = ", ".join(f"{name} {shapes[name]}" for name in (matrices or list(shapes))[:8]) or "nothing"
     if hints.key is not None:
         if hints.key.strip("/") not in shapes:
@@ -71,6 +75,7 @@ def _npy_head(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 def _npy_header(format: str, file: IO[bytes], size: int, path: Path, at: int, hints: Hints) -> Header:
     """For the `.npy` of `size` bytes that `file` reads, were it lying uncompressed in `path` from byte `at`."""
     shape, fortran, dtype = _npy_head(file)
+    shape = (*shape, 1) if hints.vectors and len(shape) == 1 else shape
     check_array(shape, dtype)
     if (promised := math.prod(shape) * dtype.itemsize) > size - file.tell():
         raise truncated(promised, size - file.tell())
@@ -153,6 +158,9 @@ def hdf5_headers(file: h5py.File, hints: Hints) -> list[Header]:
     )
     key, chosen = choose({name: shape for name, shape in shapes.items() if not name.startswith("#")}, hints)
     data = file[key]
+    if hints.vectors and data.ndim == 1:
+        check_whole(data.nbytes)
+        return memory_headers(load(data)[:, None], hints)
     if "MATLAB_class" in data.attrs:  # MATLAB stores its first axis last
         axis, assumed = time_axis_of(data.shape[::-1], hints)
         return [dataset_header("MATLAB 7.3", data, 1 - axis, assumed=chosen + assumed)]
