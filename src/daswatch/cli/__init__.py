@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from typing import Annotated
 
 import typer
 
 import daswatch
-from daswatch.cli import detect, evaluate, inspect, simulate, train
+from daswatch.cli import denoise, detect, evaluate, inspect, simulate, train
 from daswatch.errors import DaswatchError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -20,6 +21,7 @@ for command in (
     train.train,
     train.tune,
     evaluate.evaluate,
+    denoise.denoise,
 ):
     app.command()(command)
 
@@ -41,6 +43,8 @@ def root(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 when some input could not be used, and 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name in any script, on a terminal in any locale
     try:
         app(arguments, prog_name="daswatch")
     except DaswatchError as error:

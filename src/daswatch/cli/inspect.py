@@ -29,7 +29,8 @@ def inspect(
     from daswatch.batch import inspection
 
     if plot:
-        from daswatch.reports.survey import check_plot_path, plot_survey
+        from daswatch.reports.figures import check_plot_path
+        from daswatch.reports.survey import plot_survey
 
         check_plot_path(plot)
     result = inspection.inspect(paths, **hints)

@@ -12,11 +12,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import signal
 
-from daswatch.errors import NotExaminedError, UsageError
+from daswatch.errors import NotExaminedError
 from daswatch.features.grid import FeatureSpec
 from daswatch.features.stream import FeatureStream
-from daswatch.files import check_writable, replacing
 from daswatch.io.recordings import Recording
+from daswatch.reports.figures import save_figure
 from daswatch.reports.page import band_legend
 from daswatch.reports.waterfall import Waterfall, as_image, shrink
 from daswatch.types import Block, Progress, iso, no_progress
@@ -25,13 +25,6 @@ MAX_RECORDINGS = 4
 MAX_CHANNELS = 400
 MAX_SPECTRA = 200
 MIN_WATERFALL_S = 4.0
-SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
-
-
-def check_plot_path(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise UsageError(f"{path}: a plot's name must end in {', '.join(SUFFIXES)}")
-    check_writable(path)
 
 
 class _Spectra:
@@ -74,8 +67,7 @@ def plot_survey(path: Path, recordings: Sequence[Recording], progress: Progress 
         spectra = _Spectra(recording)
         _draw_waterfall(axes["waterfall"], recording, spectra, progress)
         _draw_spectra(axes["spectrum"], axes["along"], recording, spectra)
-    with replacing(path) as draft:
-        figure.savefig(draft, dpi=110)
+    save_figure(figure, path)
 
 
 def _draw_waterfall(axes: Axes, recording: Recording, spectra: _Spectra, progress: Progress) -> None:

@@ -32,7 +32,7 @@ class Recipe:
 
     @classmethod
     def default(cls, dense: bool, pretrained: bool) -> Recipe:
-        return cls(Schedule(1200, 0.002) if pretrained else Schedule(1600, 0.01), batch=4 if dense else 24)
+        return cls(Schedule(1200, 0.002) if pretrained else Schedule(1600, 0.015), batch=4 if dense else 24)
 
     @classmethod
     def paper(cls, dense: bool) -> Recipe:

@@ -1,0 +1,148 @@
+"""Variational mode decomposition (Dragomiretskiy and Zosso), and the choice of the modes that hold signal.
+
+Mirroring a trace makes its spectrum a DCT-II, so the solver runs on real numbers alone.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import ArrayLike
+from scipy import fft
+
+from daswatch.errors import UsageError
+from daswatch.signal.traces import Batch, as_traces, in_batches, result_type
+
+MAX_MODES = 64
+POWER_MARGIN = 1.5
+
+
+@dataclass(frozen=True, eq=False)
+class Decomposition:
+    """`modes[..., mode, time]`, their `centres[..., mode]` in cycles a sample, and the `sweeps[...]` that it took."""
+
+    modes: np.ndarray
+    centres: np.ndarray
+    sweeps: np.ndarray
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _solve(
+    spectra: np.ndarray,
+    alpha: float,
+    tau: float,
+    tol: float,
+    most: int,
+    out: np.ndarray,
+    centres: np.ndarray,
+    sweeps: np.ndarray,
+) -> None:
+    """`sweep_reference` until it settles, on one running residual. `out` starts at zero."""
+    count = spectra.shape[1]
+    f, half_dual = np.arange(count) / (2 * count), np.empty(count)
+    for trace in range(len(spectra)):
+        residual, change = spectra[trace], np.inf
+        half_dual[:] = 0
+        while change >= tol and sweeps[trace] < most:
+            change = 0.0
+            for k in range(out.shape[1]):
+                mode, centre = out[trace, k], centres[trace, k]
+                power = moment = moved = 0.0
+                for i in range(count):
+                    old, distance = mode[i], f[i] - centre
+                    new = (residual[i] + old) / (1 + alpha * distance * distance)
+                    mode[i] = new
+                    residual[i] -= new - old
+                    power += new * new
+                    moment += f[i] * new * new
+                    moved += (new - old) ** 2
+                if power > 1e-60:
+                    centres[trace, k] = moment / power
+                    change += moved / power
+            for i in range(count if tau else 0):
+                step = tau / 2 * (residual[i] - half_dual[i])
+                half_dual[i] += step
+                residual[i] += step
+            sweeps[trace] += 1
+
+
+def sweep_reference(spectrum: np.ndarray, modes: np.ndarray, centres: np.ndarray, alpha: float) -> None:
+    """One sweep with tau = 0, in place."""
+    f = np.arange(len(spectrum)) / (2 * len(spectrum))
+    for k in range(len(modes)):
+        modes[k] = (spectrum - modes.sum(axis=0) + modes[k]) / (1 + alpha * (f - centres[k]) ** 2)
+        centres[k] = (f * modes[k] ** 2).sum() / (modes[k] ** 2).sum()
+
+
+def decompose(
+    values: np.ndarray, modes: int = 5, alpha: float = 2000, tol: float = 1e-6, max_iter: int = 500, tau: float = 0
+) -> Decomposition:
+    """For finite `values[trace, time]`."""
+    spectra, sweeps = np.zeros((len(values), modes, values.shape[1])), np.zeros(len(values), np.int64)
+    centres = np.tile(0.5 * np.arange(modes) / modes, (len(values), 1))
+    _solve(fft.dct(values), float(alpha), float(tau), float(tol), int(max_iter), spectra, centres, sweeps)
+    return Decomposition(fft.idct(spectra, overwrite_x=True), centres, sweeps)
+
+
+def vmd(
+    traces: ArrayLike, modes: int = 5, alpha: float = 2000, tol: float = 1e-6, max_iter: int = 500, tau: float = 0
+) -> Decomposition:
+    """Split each trace into narrow-band modes. `alpha` narrows them, in vmdpy's convention.
+
+    Modes keep the order of their starting frequencies. They are NaN where the trace is not finite.
+    """
+    if not (
+        1 <= modes <= MAX_MODES
+        and modes == int(modes)
+        and 0 < alpha < np.inf
+        and tol >= 0
+        and max_iter >= 1
+        and 0 <= tau < 4
+    ):
+        raise UsageError(
+            f"vmd needs 1 to {MAX_MODES} modes, alpha above 0, tol of 0 or more, max_iter of 1 or more, and tau under 4"
+        )
+    flat, shape = as_traces(traces)
+    out: np.ndarray = np.empty((len(flat), int(modes), flat.shape[1]), result_type(flat))
+    centres, sweeps = np.empty(out.shape[:2]), np.empty(len(flat), np.int64)
+
+    def job(part: slice) -> None:
+        batch = Batch.of(flat[part], centre=False)
+        result = decompose(batch.values, int(modes), alpha, tol, max_iter, tau)
+        np.multiply(result.modes, batch.scale[:, None], out=out[part], casting="same_kind")
+        if batch.missing.any():
+            np.copyto(out[part], np.nan, where=batch.missing[:, None])
+        centres[part], sweeps[part] = result.centres, result.sweeps
+
+    in_batches(job, flat)
+    return Decomposition(
+        out.reshape(*shape, *out.shape[1:]), centres.reshape(*shape, int(modes)), sweeps.reshape(shape)
+    )
+
+
+def keep_signal_modes(values: np.ndarray, noise_power: np.ndarray, rule: str, alpha: float = 2000) -> np.ndarray:
+    """The sum of the modes of `values[trace, time]` that pass `rule`, or else the best correlated one.
+
+    `kurtosis`, the paper's, keeps impulsive modes. `power` keeps those that are stronger than
+    `noise_power[trace, frequency]` would make them, so steady machinery stays too.
+    """
+    result = decompose(values, alpha=alpha)
+    centred = result.modes - result.modes.mean(axis=2, keepdims=True)
+    squares = centred * centred
+    variance = squares.mean(axis=2) + 1e-100
+    correlation = (
+        np.einsum("tkn,tn->tk", centred, values)
+        / values.shape[1]
+        / np.sqrt(variance * values.var(axis=1)[:, None] + 1e-200)
+    )
+    if rule == "kurtosis":
+        kept = (squares * squares).mean(axis=2) / variance**2 * correlation >= 1
+    else:  # a converged mode is the input through the filter q / (1 + sum of q)
+        q = 1 / (alpha * (np.linspace(0, 0.5, noise_power.shape[1]) - result.centres[:, :, None]) ** 2 + 1e-12)
+        gains = q / (1 + q.sum(axis=1, keepdims=True))
+        kept = (result.modes**2).mean(axis=2) > POWER_MARGIN * (noise_power[:, None] * gains**2).mean(axis=2)
+    none = np.flatnonzero(~kept.any(axis=1))
+    kept[none, correlation[none].argmax(axis=1)] = True
+    return np.einsum("tk,tkn->tn", kept.astype(float), result.modes)
