@@ -3,6 +3,7 @@
 Fibre and time are cut into the paper's windows, 4.8 s by 102.4 m. A labelled window says where in it any walker is.
 """
 
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 
@@ -36,7 +37,10 @@ def scene(site, part):
     seed, duration_s = 10 * site + list(DURATIONS_S).index(part), DURATIONS_S[part]
     labels = (CLASS,) * 9 + THREATS[1:]
     staged = plan_threats(np.random.default_rng(seed), LAYOUT, duration_s, duration_s // 15, STRENGTH_DB, labels=labels)
-    return Scene(Site.draw(600_000 + site, LAYOUT, headway_s=40), seed, duration_s, staged)
+    # Most roads and noise floors make the task too easy to tell methods apart, so all sites share a hard one.
+    place = Site.draw(600_000, LAYOUT, headway_s=40)
+    ground = Site.draw(600_000 + site, LAYOUT).ground
+    return Scene(replace(place, ground=ground), seed, duration_s, staged)
 
 
 def labelled_share(labels, duration_s, share, seed):
@@ -66,9 +70,9 @@ class Task:
             if not is_stored(path := self.folder / f"scene-{k}"):
                 store_scene(varied_scene(REPLAY_SEEDS + k, 200), model.features, path)
             simulated.append(stored_scene(path, model, self.scratch))
-        self.data = TrainingData([self._example("train", share)], [self._example("validation", share)], simulated)
+        self.data = TrainingData([self.example("train", share)], [self.example("validation", share)], simulated)
 
-    def _example(self, part, share):
+    def example(self, part, share):
         if not is_stored(path := self.folder / f"site-{self.site}-{part}"):
             store_scene(scene(self.site, part), self.model.features, path)
         labels = labelled_share(read_own_table(path.with_suffix(".jsonl")), DURATIONS_S[part], share, self.site)
@@ -110,7 +114,7 @@ class Task:
         logits, cuts = bins_of(scores), np.arange(1, BINS)
         right = ((logits >= cuts[:, None]) == spots[:, 2]).mean(axis=1)
         cut = int(np.median(cuts[right >= right.max() - 0.005]))
-        spots, scores, psnr_db = self._run("test", self._example("test", 1))
+        spots, scores, psnr_db = self._run("test", self.example("test", 1))
         counts = np.zeros((251, 2, BINS))
         groups = (spots[:, 0] // 30 * 97 + spots[:, 1] // 200).astype(int) % 251
         np.add.at(counts, (groups, spots[:, 2].astype(int), (bins_of(scores) + BINS // 2 - cut).clip(0, BINS - 1)), 1)
