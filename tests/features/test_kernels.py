@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 from itertools import pairwise
 
 import numpy as np
@@ -68,6 +69,14 @@ def test_every_channel_and_every_cell_is_covered(spacing_m, channels, first_m):
     assert {channel for first, stop in members for channel in range(first, stop)} == set(range(channels))
     for cell, (first, stop) in enumerate(members, first_cell):
         assert stop > first and abs(layout.positions_m[first] - (cell + 0.5) * 6.4) <= max(3.2, spacing_m / 2) + 1e-4
+
+
+@given(st.integers(0, 49_999))
+def test_a_recording_may_start_anywhere_in_a_row(offset_us):
+    block = noise(1, 3, 1000)
+    energies = BandEnergies(FeatureSpec(), block.layout)
+    (rows,) = energies.push(replace(block, start=block.start + timedelta(microseconds=offset_us)))
+    assert not energies.health.faults.any() and rows.first == block.start.timestamp() * 20 and len(rows.values) == 20
 
 
 def test_a_tone_shows_in_its_own_band_by_its_own_strength():

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import daswatch
-from daswatch.cli import denoise, detect, evaluate, inspect, simulate, train
+from daswatch.cli import clips, denoise, detect, evaluate, inspect, simulate, train
 from daswatch.errors import DaswatchError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,6 +24,7 @@ for command in (
     denoise.denoise,
 ):
     app.command()(command)
+app.add_typer(clips.app, name="clips")
 
 
 def _show_version(wanted: bool) -> None:

@@ -10,7 +10,7 @@ import typer
 
 from daswatch import wording
 from daswatch.cli.options import READING, ModelFolder, Paths, with_options
-from daswatch.cli.terminal import place, progress_bar, show_table, tell
+from daswatch.cli.terminal import place, progress_bar, show_table, tell, tell_assumptions
 
 if TYPE_CHECKING:
     from daswatch.detection.results import Detections
@@ -38,8 +38,7 @@ def detect(
     journal = Journal()
     recordings = open_recordings(paths, Hints(**hints), journal)
     check_not_input([out, report], recordings)
-    for assumption in journal.assumptions:
-        tell(f"Assumed: {assumption}")
+    tell_assumptions(journal)
 
     from daswatch.batch.detect import DetectionRun
     from daswatch.models.model import load_model

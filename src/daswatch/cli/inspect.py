@@ -11,7 +11,7 @@ import typer
 
 from daswatch import wording
 from daswatch.cli.options import READING, AsJson, Paths, with_options
-from daswatch.cli.terminal import progress_bar, show, tell, tell_journal
+from daswatch.cli.terminal import progress_bar, show, tell_assumptions, tell_journal
 
 if TYPE_CHECKING:
     from daswatch.batch.inspection import Inspection
@@ -35,8 +35,7 @@ def inspect(
         check_plot_path(plot)
     result = inspection.inspect(paths, **hints)
     journal = result.journal
-    for assumption in journal.assumptions:
-        tell(f"Assumed: {assumption}")
+    tell_assumptions(journal)
     if as_json:
         for row in result.files():
             print(json.dumps(row))

@@ -92,3 +92,8 @@ def tell_journal(journal: Journal) -> None:
         tell(f"Skipped {problem}", "yellow")
     if journal.problems:
         raise typer.Exit(1)
+
+
+def tell_assumptions(journal: Journal) -> None:
+    for assumption in journal.assumptions:
+        tell(f"Assumed: {assumption}")

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from daswatch.cli.options import READING, LabelTable, Paths, with_options
-from daswatch.cli.terminal import progress_bar, show, tell, tell_journal
+from daswatch.cli.terminal import progress_bar, show, tell, tell_assumptions, tell_journal
 from daswatch.errors import UsageError
 
 if TYPE_CHECKING:
@@ -57,6 +58,16 @@ def tune(
     _run(paths, labels, out, options, lambda job, progress: tune_job(job, trials, progress))
 
 
+@contextmanager
+def resumable() -> Iterator[Progress]:
+    try:
+        with progress_bar() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        tell("Stopped. Run the same command again to go on from here.", "yellow")
+        raise typer.Exit(130) from None
+
+
 def _bands(text: str) -> list[tuple[float, float]]:
     matches = [re.fullmatch(r"\s*(\d+\.?\d*)\s*[-:]\s*(\d+\.?\d*)\s*", band) for band in text.split(",")]
     if not all(matches):
@@ -73,16 +84,11 @@ def _run(
 
     job = Job(paths, labels, out, options | ({"bands": _bands(options["bands"])} if "bands" in options else {}))
     counts = Counter(label.label for label in job.site.all_labels)
-    for assumption in job.site.journal.assumptions:
-        tell(f"Assumed: {assumption}")
+    tell_assumptions(job.site.journal)
     tell(f"Labels: {', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.")
     tell(f"Classes: {', '.join(kind.name + ('' if kind.threat else ' (harmless)') for kind in job.classes)}.")
-    try:
-        with progress_bar() as progress:
-            model = work(job, progress)
-    except KeyboardInterrupt:
-        tell("Stopped. Run the same command again to go on from here.", "yellow")
-        raise typer.Exit(130) from None
+    with resumable() as progress:
+        model = work(job, progress)
     if "trials" in model.trained_on:
         recipe = model.trained_on["recipe"]
         show(

@@ -124,9 +124,8 @@ def _mask_row(
     """Blank the channels that are faulty or still settling. True if some must start afresh."""
     width = len(settling)
     for c in range(width):
-        swing[c] = 0
-    # The first output still holds half of the previous row, so it is left out where there are enough.
-    for t in range(2 if count > 2 else 1, count):
+        swing[c] = count < 3  # a row that a recording only just reaches into cannot show a constant
+    for t in range(2, count):  # the first output still holds half of the previous row
         now, before = slow[t], slow[t - 1]
         for c in range(width):
             swing[c] += abs(now[c] - before[c])

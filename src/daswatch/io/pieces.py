@@ -104,7 +104,7 @@ def _items(source: Source, hints: Hints) -> Iterator[_Item]:
         path = Path(source)
         if not path.exists():
             raise MissingOptionError(f"{path}: no such file or folder")
-        for file in _walk(path, set()) if path.is_dir() else [path]:
+        for file in walk(path) if path.is_dir() else [path]:
             yield _Item(str(file), partial(_file_headers, file, hints), file, asked_for=file is path)
     elif isinstance(source, Block):
         yield _Item("block", partial(_block_headers, source), bad_channels=source.bad_channels)
@@ -127,8 +127,9 @@ def _items(source: Source, hints: Hints) -> Iterator[_Item]:
         )
 
 
-def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
     """Files in natural order, so that part2 comes before part10, and those of the folders within."""
+    seen = set() if seen is None else seen
     seen.add(folder.resolve())
     with decoding(str(folder)):
         names = [path.name for path in folder.iterdir()]
@@ -138,7 +139,7 @@ def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
         path = folder / name
         if path.is_dir():
             if not name.startswith((".", "__")) and path.resolve() not in seen:
-                yield from _walk(path, seen)
+                yield from walk(path, seen)
         elif not NOTES.fullmatch(name):
             yield path
 

@@ -1,4 +1,4 @@
-"""A model, and the folder that holds it: `model.json` and `weights.safetensors`."""
+"""A first-stage model: its network, its features, its classes and its thresholds."""
 
 from __future__ import annotations
 
@@ -10,19 +10,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from safetensors import SafetensorError
-from safetensors import torch as safetensors
-
-from daswatch.errors import ModelError, OutputError
+from daswatch.errors import ModelError
 from daswatch.features.grid import ROW_S, FeatureSpec
-from daswatch.files import PathLike, replacing
+from daswatch.files import PathLike
 from daswatch.models.dense import DenseSSLAE
+from daswatch.models.folder import reading_folder, weights_of, write_folder
 from daswatch.models.network import Network
 from daswatch.models.paper import PaperSSLAE
 
-FORMAT_VERSION = 1
 BUNDLED = Path(__file__).parent / "bundled"
-CARD, WEIGHTS = "model.json", "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -99,23 +95,14 @@ class Model:
     @cached_property
     def hash(self) -> str:
         """Differs between any two models that could give different events."""
-        return hashlib.sha256(json.dumps(self._settings()).encode() + self._weights()).hexdigest()[:16]
+        return hashlib.sha256(json.dumps(self._settings()).encode() + weights_of(self.network)).hexdigest()[:16]
 
     def save(self, folder: PathLike) -> None:
         """Write the folder. An older model there is replaced once this one is whole."""
-        check_model_folder(Path(folder))
-        card = {**self._settings(), "trained_on": self.trained_on, "scores": self.scores}
-        with replacing(folder) as draft:
-            draft.mkdir()
-            (draft / WEIGHTS).write_bytes(self._weights())
-            (draft / CARD).write_text(json.dumps(card, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-
-    def _weights(self) -> bytes:
-        return safetensors.save({name: value.cpu().contiguous() for name, value in self.network.state_dict().items()})
+        write_folder(folder, {**self._settings(), "trained_on": self.trained_on, "scores": self.scores}, self.network)
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
             "architecture": self.network.describe(),
             "bands_hz": [[float(low), float(high)] for low, high in self.features.bands_hz],
             "filter_order": self.features.order,
@@ -125,41 +112,19 @@ class Model:
         }
 
 
-def check_model_folder(folder: Path) -> None:
-    """Saving replaces the whole folder, so it must hold nothing but a model."""
-    if not folder.resolve().parent.is_dir():
-        raise OutputError(f"{folder}: the folder {folder.parent} does not exist")
-    if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - {CARD, WEIGHTS}):
-        raise OutputError(f"{folder}: holds something other than a model; choose a new or an empty folder")
-
-
 def load_model(folder: PathLike | Model | None = None) -> Model:
     """The model in `folder`; by default the bundled one, which was trained on simulated data alone."""
     if isinstance(folder, Model):
         return folder
-    path = BUNDLED if folder is None else Path(folder)
-    try:
-        card = json.loads((path / CARD).read_bytes())
-        if card["format_version"] > FORMAT_VERSION:
-            raise ModelError(
-                f"{path}: has model format version {card['format_version']}, and this daswatch reads up to "
-                f"{FORMAT_VERSION}; upgrade daswatch"
-            )
+    with reading_folder(BUNDLED if folder is None else Path(folder)) as (card, weights):
+        if "clips" in card and "architecture" not in card:
+            raise ModelError(f"{folder}: is a model for clips; use it with daswatch clips")
         features = FeatureSpec(tuple(map(tuple, card["bands_hz"])), card["filter_order"], card["grid"]["cell_m"])
         classes = tuple(ClassSpec(**kind) for kind in card["classes"])
         network = _network(card["architecture"], len(features.bands_hz), count_outputs(classes))
-        weights = safetensors.load((path / WEIGHTS).read_bytes())
-        if not all(value.isfinite().all() for value in weights.values()):
-            raise ValueError("some weights are not finite")
         network.load_state_dict(weights)
         threats, harmless = (Thresholds(**card["thresholds"][group]) for group in ("threats", "harmless"))
         return Model(network.eval(), features, classes, threats, harmless, card["trained_on"], card["scores"])
-    except OSError as error:
-        raise ModelError(f"{path}: is not a model folder: {Path(error.filename).name}: {error.strerror}") from error
-    except KeyError as error:
-        raise ModelError(f"{path}: {CARD} lacks {error}") from error
-    except (ValueError, TypeError, RuntimeError, SafetensorError) as error:
-        raise ModelError(f"{path}: is a damaged model: {' '.join(str(error).split())[:200]}") from error
 
 
 def _network(architecture: dict[str, Any], bands: int, outputs: int) -> Network:

@@ -2,53 +2,29 @@
 
 from __future__ import annotations
 
-import io
-import warnings
-from typing import Any
-
-import matplotlib.style
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from daswatch.features.grid import ROW_S
 from daswatch.files import PathLike
 from daswatch.models.network import FULL_SCALE_DB
-from daswatch.reports.page import Panel, class_colours, data_url, write_page
+from daswatch.reports.figures import as_url, card_figure, page_style
+from daswatch.reports.page import Panel, class_colours, write_page
 from daswatch.reports.waterfall import Picture, as_image, colours
 from daswatch.training import event_scores, window_scores
 from daswatch.training.evaluation import Evaluation
-
-CARD = "#181d27"
-STYLE: list[Any] = [
-    "dark_background",
-    {
-        "figure.facecolor": CARD,
-        "axes.facecolor": CARD,
-        "savefig.facecolor": CARD,
-        "text.parse_math": False,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "axes.edgecolor": "#5a6375",
-        "font.size": 9,
-        "legend.frameon": False,
-    },
-]
 
 
 def write_evaluation(path: PathLike, evaluation: Evaluation) -> None:
     model, summary = evaluation.model, evaluation.summary()
     palette = class_colours(model.names)
-    with (
-        matplotlib.style.context(STYLE),
-        warnings.catch_warnings(action="ignore", category=UserWarning),
-    ):  # of missing glyphs
+    with page_style():
         plots = [
-            ("Detection against nuisance", _image(_trade_off(evaluation))),
-            ("ROC, by window", _image(_roc(evaluation, palette))),
-            ("Reconstruction quality", _image(_violins(evaluation, palette))),
+            ("Detection against nuisance", as_url(_trade_off(evaluation))),
+            ("ROC, by window", as_url(_roc(evaluation, palette))),
+            ("Reconstruction quality", as_url(_violins(evaluation, palette))),
         ]
-        reconstructions = _image(_reconstructions(evaluation))
+        reconstructions = as_url(_reconstructions(evaluation))
     mistakes = []
     for mistake in evaluation.mistakes:
         rows, cells, _ = mistake.levels.shape
@@ -88,19 +64,8 @@ def write_evaluation(path: PathLike, evaluation: Evaluation) -> None:
     )
 
 
-def _image(figure: Figure) -> str:
-    file = io.BytesIO()
-    figure.savefig(file, format="png", dpi=150)
-    return data_url(file.getvalue(), "png")
-
-
-def _figure() -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.6, 3.2), layout="constrained")
-    return figure, figure.add_subplot()
-
-
 def _trade_off(evaluation: Evaluation) -> Figure:
-    figure, axes = _figure()
+    figure, axes = card_figure()
     curve = {evidence: scores.summary() for evidence, scores in evaluation.assessment.curve.items()}
     points = {
         evidence: (one["nuisances_per_km_day"] or 0, 100 * (one["found"] or 0)) for evidence, one in curve.items()
@@ -121,7 +86,7 @@ def _trade_off(evaluation: Evaluation) -> Figure:
 
 
 def _roc(evaluation: Evaluation, palette: dict[str, str]) -> Figure:
-    figure, axes = _figure()
+    figure, axes = card_figure()
     windows = evaluation.assessment.windows
     for name in windows.names:
         if curve := windows.roc(name):
@@ -134,7 +99,7 @@ def _roc(evaluation: Evaluation, palette: dict[str, str]) -> Figure:
 
 
 def _violins(evaluation: Evaluation, palette: dict[str, str]) -> Figure:
-    figure, axes = _figure()
+    figure, axes = card_figure()
     names = list(evaluation.reconstructions)
     for k, name in enumerate(names):
         psnr_db = evaluation.reconstructions[name].psnr_db

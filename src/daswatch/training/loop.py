@@ -25,8 +25,8 @@ ADAM_SHARE = 0.4  # beside Muon, Adam runs at this share of the rate
 
 @dataclass(frozen=True)
 class Schedule:
-    """`muon` warms up, holds and decays to zero. `adam`, the paper's way, cuts its rate when validation
-    stalls and keeps the weights that validated best."""
+    """`muon` warms up, holds and decays to zero. `adam`, the first paper's way, cuts its rate when validation
+    stalls and keeps the weights that validated best. `cosine` is Adam with a cosine decay."""
 
     steps: int
     learning_rate: float
@@ -107,6 +107,8 @@ class Loop:
         schedule = self.schedule
         if schedule.optimiser == "muon":
             return min((step + 1) / WARM_UP_STEPS, 1, (schedule.steps - step) / (0.7 * schedule.steps))
+        if schedule.optimiser == "cosine":
+            return (1 + math.cos(math.pi * step / schedule.steps)) / 2
         pace, best, stalled = 1.0, math.inf, 0
         for error in self.history.error:
             best, stalled = (error, 0) if error < best else (best, stalled + 1)

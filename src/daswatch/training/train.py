@@ -17,7 +17,8 @@ from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.pieces import Source
 from daswatch.models.dense import DenseSSLAE
-from daswatch.models.model import Model, check_model_folder, load_model
+from daswatch.models.folder import check_model_folder
+from daswatch.models.model import Model, load_model
 from daswatch.simulation.corpus import varied_scene
 from daswatch.training.assess import assess
 from daswatch.training.calibration import calibrate

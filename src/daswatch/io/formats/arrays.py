@@ -68,13 +68,13 @@ def whole_slices(get: Callable[[], np.ndarray], time_axis: int, spans: Spans) ->
         yield samples[first:stop]
 
 
-def _npy_head(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+def npy_head(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return (npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0)(file)
 
 
 def _npy_header(format: str, file: IO[bytes], size: int, path: Path, at: int, hints: Hints) -> Header:
     """For the `.npy` of `size` bytes that `file` reads, were it lying uncompressed in `path` from byte `at`."""
-    shape, fortran, dtype = _npy_head(file)
+    shape, fortran, dtype = npy_head(file)
     shape = (*shape, 1) if hints.vectors and len(shape) == 1 else shape
     check_array(shape, dtype)
     if (promised := math.prod(shape) * dtype.itemsize) > size - file.tell():
@@ -95,7 +95,7 @@ def npz_headers(path: Path, hints: Hints) -> list[Header]:
         for name in archive.namelist():
             if name.endswith(".npy"):
                 with archive.open(name) as file:
-                    shapes[name.removesuffix(".npy")] = _npy_head(file)[0]
+                    shapes[name.removesuffix(".npy")] = npy_head(file)[0]
         key, assumed = choose(shapes, hints)
         member = archive.getinfo(f"{key}.npy")
         outer.seek(member.header_offset + 26)  # the lengths of the name and extra field that end a local header
@@ -112,7 +112,7 @@ def npz_headers(path: Path, hints: Hints) -> list[Header]:
 
 def _inflated_slices(raw: RawArray, name: str, spans: Spans) -> Iterator[np.ndarray]:
     with zipfile.ZipFile(raw.path) as archive, archive.open(name) as file:
-        _npy_head(file)
+        npy_head(file)
         if not raw.time_major:
             yield from whole_slices(lambda: np.frombuffer(file.read(), raw.dtype).reshape(raw.channels, -1), 1, spans)
             return

@@ -1,0 +1,145 @@
+"""The GRT-Transformer: a GRU on the trace, and attention over its angular field and its recurrence plot."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from daswatch.errors import UsageError
+
+WIDTH, HEADS = 64, 4
+BRANCHES = ("sequence", "gasf", "recurrence")
+FUSIONS = ("stack", "weighted", "sum")
+
+
+@dataclass(frozen=True)
+class GrtSpec:
+    """The defaults are the compact network. `frames` is how many short spectra the GRU reads; 0 is every sample."""
+
+    image: int = 48
+    patch: int = 8
+    planes: int = 1
+    filters: int = 8
+    embedding: int = 64
+    frames: int = 64
+    depth: int = 1
+    feed_forward: bool = False
+    fusion: str = "stack"
+    bilstm: bool = True
+    branches: tuple[str, ...] = BRANCHES
+
+    def __post_init__(self) -> None:
+        if self.fusion not in FUSIONS or not 1 <= self.depth <= 24 or not set(BRANCHES) >= set(self.branches) != set():
+            raise UsageError(
+                f"--fusion must be one of {', '.join(FUSIONS)}, --depth 1 to 24, and branches among {BRANCHES}"
+            )
+
+
+PAPER_GRT = GrtSpec(image=227, patch=16, planes=3, filters=16, embedding=512, frames=0)
+
+
+class Attention(nn.Module):
+    """Four heads of 16, from tokens of any width."""
+
+    def __init__(self, inputs: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(inputs, WIDTH) for _ in range(3))
+        self.out = nn.Linear(WIDTH, WIDTH)
+
+    def forward(self, asking: Tensor, tokens: Tensor) -> Tensor:
+        parts = (self.query(asking), self.key(tokens), self.value(tokens))
+        heard = functional.scaled_dot_product_attention(
+            *(part.unflatten(2, (HEADS, -1)).transpose(1, 2) for part in parts)
+        )
+        return self.out(heard.transpose(1, 2).flatten(2))
+
+
+class Encoder(nn.Module):
+    """One block of the image branch. The first narrows the tokens, so only later ones add their input back."""
+
+    def __init__(self, inputs: int, first: bool, feed_forward: bool) -> None:
+        super().__init__()
+        self.first, self.attention, self.norm = first, Attention(inputs), nn.LayerNorm(WIDTH, eps=1e-4)
+        layers = [nn.Linear(WIDTH, 2 * WIDTH), nn.GELU(), nn.Linear(2 * WIDTH, WIDTH)] if feed_forward else []
+        self.feed_forward = nn.Sequential(*layers)
+
+    def forward(self, asking: Tensor, tokens: Tensor) -> Tensor:
+        heard = self.attention(asking, tokens)
+        heard = self.norm(heard if self.first else heard + asking)
+        return heard + self.feed_forward(heard) if len(self.feed_forward) else heard
+
+
+class ImageBranch(nn.Module):
+    positions: Tensor
+
+    def __init__(self, spec: GrtSpec) -> None:
+        super().__init__()
+        self.planes = spec.planes
+        self.convolution = nn.Conv2d(spec.planes, spec.filters, 3, padding=1)
+        self.patches = nn.Conv2d(spec.filters, spec.embedding, spec.patch, spec.patch)
+        self.class_token = nn.Parameter(torch.zeros(1, 1, spec.embedding))
+        angles = torch.arange((spec.image // spec.patch) ** 2 + 1)[:, None] * 1e4 ** -torch.arange(
+            0, 1, 2 / spec.embedding
+        )
+        self.register_buffer("positions", torch.stack([angles.sin(), angles.cos()], dim=2).flatten(1), persistent=False)
+        self.blocks = nn.ModuleList(
+            Encoder(WIDTH if k else spec.embedding, not k, spec.feed_forward) for k in range(spec.depth)
+        )
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = self.convolution(images[:, None].expand(-1, self.planes, -1, -1)).relu()
+        patches = self.patches(features).flatten(2).transpose(1, 2)
+        tokens = torch.cat([self.class_token.expand(len(images), -1, -1), patches], dim=1) + self.positions
+        for k, block in enumerate(self.blocks):  # only the class token is read, so the last block asks for no other
+            tokens = block(tokens[:, :1] if k == len(self.blocks) - 1 else tokens, tokens)
+        return tokens[:, 0]
+
+
+class SequenceBranch(nn.Module):
+    def __init__(self, frames: int, length: int) -> None:
+        super().__init__()
+        self.hop = max(8, length // frames) if frames else 0
+        self.size = min(length, max(32, 3 * self.hop))
+        self.gru = nn.GRU(self.size // 2 + 1 if frames else 1, WIDTH, batch_first=True)
+
+    def forward(self, traces: Tensor) -> Tensor:
+        if not self.hop:
+            return self.gru(traces[:, :, None])[1][0]
+        frames = traces.unfold(1, self.size, self.hop) * torch.hann_window(self.size, device=traces.device)
+        power = torch.fft.rfft(frames).abs().square() / self.size
+        return self.gru((power + 1e-3).log() / 3 + 1)[0].mean(dim=1)
+
+
+class GRT(nn.Module):
+    """Takes `traces[batch, time]` and `images[batch, (field, recurrence), size, size]`."""
+
+    def __init__(self, spec: GrtSpec, length: int, classes: int) -> None:
+        super().__init__()
+        self.spec = spec
+        self.branches = nn.ModuleDict(
+            {
+                name: SequenceBranch(spec.frames, length) if name == "sequence" else ImageBranch(spec)
+                for name in spec.branches
+            }
+        )
+        if spec.fusion == "stack":
+            self.attention = Attention(WIDTH)
+        if spec.fusion == "weighted":
+            self.shares = nn.Parameter(torch.zeros(len(spec.branches), 1))
+        if spec.bilstm:
+            self.bilstm = nn.LSTM(WIDTH, WIDTH, batch_first=True, bidirectional=True)
+        self.head = nn.Sequential(nn.Dropout(0.1), nn.Linear(2 * WIDTH if spec.bilstm else WIDTH, classes))
+
+    def embed(self, traces: Tensor, images: Tensor) -> Tensor:
+        inputs = {"sequence": traces, "gasf": images[:, 0], "recurrence": images[:, 1]}
+        tokens = torch.stack([branch(inputs[name]) for name, branch in self.branches.items()], dim=1)
+        if self.spec.fusion == "stack":
+            tokens = tokens + self.attention(tokens, tokens)
+        else:
+            tokens = (tokens * self.shares.softmax(0) if self.spec.fusion == "weighted" else tokens).sum(
+                dim=1, keepdim=True
+            )
+        return self.bilstm(tokens)[1][0].transpose(0, 1).flatten(1) if self.spec.bilstm else tokens.mean(dim=1)
