@@ -16,7 +16,6 @@ from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import BUNDLED, STANDARD_CLASSES, Model, count_outputs
 from daswatch.simulation.corpus import trial_scene, varied_scene
 from daswatch.training.assess import assess
-from daswatch.training.calibration import calibrate
 from daswatch.training.crops import Cropper, collate, distort, overlay
 from daswatch.training.examples import is_stored, store_scene, stored_scene
 from daswatch.training.loop import Loop, Schedule
@@ -26,7 +25,7 @@ SEED = 0
 SCENES = 6000
 VALIDATION_SEEDS = range(500_000, 500_200)
 SCHEDULE = Schedule(steps=24_000, learning_rate=0.008, checks=48)
-NUISANCE_PER_KM_DAY = 24
+NUISANCE_PER_KM_DAY = 38  # in validation; a few sites with a faulty splice or a switching pump make nearly all
 BATCH, OUTPUTS, OVERLAID, ALPHA = 2, (104, 48), 0.25, 0.95
 
 
@@ -74,7 +73,7 @@ def main():
     curve = assess(model, validation).curve
     for evidence, scores in curve.items():
         print(evidence, scores.summary())
-    calibration = calibrate(curve, NUISANCE_PER_KM_DAY)
+    evidence = min(one for one in curve if curve[one].summary()["nuisances_per_km_day"] <= NUISANCE_PER_KM_DAY)
     trained_on = {
         "summary": "Trained on simulated data alone.",
         "script": "scripts/train_bundled.py",
@@ -84,10 +83,9 @@ def main():
     }
     scores = {
         "on": f"{len(VALIDATION_SEEDS)} simulated sites held out for validation",
-        "events": curve[calibration.evidence].summary(),
-        "calibration": asdict(calibration),
+        "events": curve[evidence].summary(),
     }
-    thresholds = replace(model.threat_thresholds, evidence=calibration.evidence)
+    thresholds = replace(model.threat_thresholds, evidence=evidence)
     replace(model, threat_thresholds=thresholds, trained_on=trained_on, scores=scores).save(BUNDLED)
 
 

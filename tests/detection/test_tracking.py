@@ -60,6 +60,11 @@ def test_a_walker_who_starts_to_dig_is_two_events():
     assert found == [("footsteps", (10, 60), (100, 170)), ("digging", (60, 120), (170, 170))]
 
 
+def test_other_work_in_the_same_place_after_a_pause_is_its_own_event():
+    found = track(("machinery", (10, 60), (500, 500), 0.95), ("hammering", (85, 95), (505, 505), 0.95))
+    assert found == [("machinery", (10, 60), (500, 500)), ("hammering", (85, 95), (505, 505))]
+
+
 def test_a_brief_doubt_about_the_name_does_not_split_an_event():
     names = [("machinery", (10, 60)), ("digging", (60.2, 68)), ("machinery", (68.2, 150))]
     assert track(*((name, span_s, (500, 500), 0.95) for name, span_s in names)) == [

@@ -15,7 +15,7 @@ TRACK = np.dtype(
         for name in (
             *("place_m", "speed_m_s", "var_place", "covariance", "var_speed", "heard_s"),  # the filter
             *("evidence", "start_s", "start_m", "end_s", "end_m", "hidden_s"),
-            *("lead", "settled_s", "settled_m"),  # of a rival name, and the end of what is settled
+            *("fresh_s", "fresh_m", "recent_s", "recent_m", "settled_s", "settled_m"),  # where the pots meet
             *("opened_s", "opened_m", "status"),
         )
     ]
@@ -29,6 +29,8 @@ SURE = 0.995  # scores count as no surer than this
 PEAK_M = 14.0  # a peak is the highest score within this distance
 PEAK_ERROR_M = 4.0
 GATE_M, MAX_GATE_M = 20.0, 55.0
+LONG_S = 300.0  # an event that has lasted this long may pause for twice as long
+FAST_M_S, MAX_M_S2 = 5.0, 0.8
 RESUME_SHARE = 0.6  # of the evidence, for an event that has paused to go on
 RENAME_S = 12.0  # seconds of sure scores that make a name lasting, or a rival's lead decisive
 
@@ -87,7 +89,7 @@ def _pour(sums: np.ndarray, source: int, target: int) -> None:
 @njit(cache=True)
 def _predict(track: np.record, time_s: float, usual_m_s: float) -> tuple[float, float, float, float]:
     """Position, and the filter's three variances, at `time_s`."""
-    dt, jerk = time_s - track.heard_s, 0.01 + (0.12 * usual_m_s) ** 2
+    dt, jerk = time_s - track.heard_s, 0.01 + min(0.12 * usual_m_s, MAX_M_S2) ** 2
     var_place = track.var_place + dt * (2 * track.covariance + dt * (track.var_speed + dt * jerk / 3))
     covariance = track.covariance + dt * (track.var_speed + dt * jerk / 2)
     speed_m_s = min(max(track.speed_m_s, -3 * usual_m_s), 3 * usual_m_s)
@@ -103,6 +105,8 @@ def _hear(track: np.record, sums: np.ndarray, peak: np.ndarray, time_s: float, s
     track.var_place, track.covariance = (var_place * (1 - var_place / spread), covariance * (1 - var_place / spread))
     track.var_speed, track.heard_s = var_speed - covariance**2 / spread, time_s
     weight, t, x = peak[1] * step_s, time_s - track.start_s, peak[0] - track.start_m
+    if sums[FRESH, SECONDS] == 0:
+        track.fresh_s, track.fresh_m = time_s, peak[0]
     sums[FRESH, SECONDS] += step_s
     for k, value in enumerate((1.0, t, x, t * t, t * x, x * x, peak[2])):
         sums[FRESH, WEIGHT + k] += weight * value
@@ -116,14 +120,16 @@ def _vouch(track: np.record, sums: np.ndarray, time_s: float) -> bool:
     if track.status == TENTATIVE:
         track.status, track.opened_s, track.opened_m = OPEN, time_s, track.place_m
     track.end_s, track.end_m = time_s, track.place_m
+    if sums[RECENT, SECONDS] == 0:
+        track.recent_s, track.recent_m = track.fresh_s, track.fresh_m
     _pour(sums, FRESH, RECENT)
     name, rival = leading_class(sums, SETTLED, SETTLED), leading_class(sums, RECENT, RECENT)
-    track.lead = sums[RECENT, CLASSES + rival] - sums[RECENT, CLASSES + name]
-    if track.lead <= 0 or sums[SETTLED, CLASSES + name] < RENAME_S:
+    lead = sums[RECENT, CLASSES + rival] - sums[RECENT, CLASSES + name]
+    if lead <= 0 or sums[SETTLED, CLASSES + name] < RENAME_S:
         _pour(sums, RECENT, SETTLED)
         track.settled_s, track.settled_m = time_s, track.place_m
         return False
-    return track.lead >= RENAME_S
+    return lead >= RENAME_S * (0.5 if track.recent_s - track.settled_s > RENAME_S else 1)  # sooner after a pause
 
 
 @njit(cache=True)
@@ -132,7 +138,7 @@ def _split(tracks: np.ndarray, sums: np.ndarray, old: int, new: int) -> None:
     tracks[new] = tracks[old]
     before, after = tracks[old], tracks[new]
     before.status, before.end_s, before.end_m = FINISHED, before.settled_s, before.settled_m
-    after.start_s, after.start_m = before.settled_s, before.settled_m
+    after.start_s, after.start_m = before.recent_s, before.recent_m
     after.opened_s, after.opened_m = after.settled_s, after.settled_m = after.end_s, after.end_m
     for k in range(sums.shape[2]):
         sums[new, FRESH, k], sums[new, RECENT, k], sums[new, SETTLED, k] = 0, 0, sums[old, RECENT, k]
@@ -167,12 +173,15 @@ def advance(
         if track.status == OPEN:
             usual_m_s[i] = speeds_m_s[name]
         # A pause does not run out while a louder neighbour hides the track, as a dig does a passing walker.
-        since_s = max(track.end_s, min(track.hidden_s, track.end_s + 2 * pauses_s[name]))
-        if time_s - max(since_s, track.heard_s if track.evidence > 0 else since_s) > pauses_s[name]:
+        pause_s = pauses_s[name] * (1 + min((track.end_s - track.start_s) / LONG_S, 1) ** 2)
+        since_s = max(track.end_s, min(track.hidden_s, track.end_s + 2 * pause_s))
+        if time_s - max(since_s, track.heard_s if track.evidence > 0 else since_s) > pause_s:
             track.status = FINISHED if track.status == OPEN else DROPPED
             continue
         expected_m, var_place, _, _ = _predict(track, time_s, usual_m_s[i])
         gate_m = min(GATE_M + min(var_place**0.5, usual_m_s[i] * (time_s - track.heard_s)), MAX_GATE_M)
+        if usual_m_s[i] > FAST_M_S:  # traffic is dense, and a wide gate would hop from one vehicle to the next
+            gate_m = min(2.2 * (var_place + PEAK_ERROR_M**2) ** 0.5, GATE_M)
         best, least = -1, np.inf
         for p in range(np.searchsorted(peaks[:, 0], expected_m - gate_m), len(peaks)):
             if peaks[p, 0] > expected_m + gate_m:

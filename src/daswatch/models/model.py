@@ -38,8 +38,8 @@ class Thresholds:
     Evidence grows by ln((1 - score) / (1 - p)) a second, so a clear event opens sooner than a doubtful one.
     """
 
-    score: float = 0.5
-    evidence: float = 3.0
+    score: float = 0.6
+    evidence: float = 8.0
 
     def __post_init__(self) -> None:
         if not (0 < self.score < 0.99 and self.evidence > 0):
@@ -50,7 +50,7 @@ STANDARD_CLASSES = (
     ClassSpec("footsteps", speed_m_s=2, pause_s=18),
     ClassSpec("digging", pause_s=30),
     ClassSpec("hammering"),
-    ClassSpec("machinery", speed_m_s=0.1, pause_s=45),
+    ClassSpec("machinery", speed_m_s=0.1, pause_s=30),
     ClassSpec("vehicle", threat=False, speed_m_s=18, pause_s=2.5),
 )
 
@@ -71,7 +71,7 @@ class Model:
     features: FeatureSpec
     classes: tuple[ClassSpec, ...]
     threat_thresholds: Thresholds = Thresholds()
-    harmless_thresholds: Thresholds = Thresholds(0.4, 1.5)
+    harmless_thresholds: Thresholds = Thresholds(0.5, 2.5)
     trained_on: dict[str, Any] = field(default_factory=dict, repr=False)
     scores: dict[str, Any] = field(default_factory=dict, repr=False)
 

@@ -10,7 +10,8 @@ from daswatch.training.event_scores import EventScores, poisson_upper
 # On simulated sites, each further ten times fewer nuisance events took about this much more evidence.
 EVIDENCE_PER_DECADE = 4.0
 MIN_EVIDENCE = 2.0
-UNSEEN_PER_KM_DAY = 1000.0  # the rate to expect at the least evidence, where there is too little data to tell
+USUAL_PER_KM_DAY = 1000.0  # a high guess at the rate with the least evidence, for when the data cannot tell
+MARGIN = 1.2  # over the evidence that silenced the nuisances in validation
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def calibrate(curve: dict[float, EventScores], wanted: float) -> Calibration:
     if proven := [evidence for evidence in ladder if bounds[evidence] <= wanted]:
         return Calibration(proven[0], wanted, km_hours, bounds[proven[0]], extrapolated=False)
     quiet = next(evidence for evidence in ladder if counts[evidence] == counts[ladder[-1]])
-    rate = min(bounds[quiet], UNSEEN_PER_KM_DAY)
-    needed = quiet + EVIDENCE_PER_DECADE * math.log10(max(rate / wanted, 1))
+    starts = ((MIN_EVIDENCE, USUAL_PER_KM_DAY), (quiet, bounds[quiet]))
+    needed = min(evidence + EVIDENCE_PER_DECADE * math.log10(max(rate / wanted, 1)) for evidence, rate in starts)
+    needed = max(needed, MARGIN * quiet if quiet > ladder[0] else 0)
     evidence = next((evidence for evidence in ladder if evidence >= needed), ladder[-1])
     return Calibration(evidence, wanted, km_hours, bounds[evidence] if km_hours else None, extrapolated=True)
