@@ -78,6 +78,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "signal":
+        return import_module("daswatch.signal")
     if name not in _HOMES:
         raise AttributeError(f"module 'daswatch' has no attribute {name!r}")
     return getattr(import_module(f"daswatch.{_HOMES[name]}"), name)

@@ -179,9 +179,10 @@ def test_overlaps_and_duplicates_are_used_once(spans, recording, tmp_path):
     assert all(any(word in note for note in found.coverage.journal.notes) for word in ("overlaps", "duplicate"))
 
 
-def test_another_fibre_at_the_same_time_is_no_duplicate(tmp_path):
+@pytest.mark.parametrize("later_s", [0, 3.5])
+def test_another_fibre_at_the_same_time_is_no_duplicate(later_s, tmp_path):
     for seed in range(2):
-        writers.prodml(tmp_path / f"{seed}.h5", noise(seed=seed))
+        writers.prodml(tmp_path / f"{seed}.h5", replace(noise(seed=seed), start=at(seed * later_s)))
     assert len(daswatch.detect(tmp_path).coverage.parts) == 2
 
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -99,14 +100,14 @@ def test_events_in_unlabelled_fibre_are_not_nuisances(site, tmp_path):
     assert (events["found"], events["nuisances"], events["unjudged"]) == (1, 0, 4)
 
 
-def test_evaluate_warns_of_training_data_even_renamed_and_redated(site, tmp_path):
-    model = daswatch.train(site, site / "labels.csv", tmp_path / "model", steps=2, simulated_scenes=0)
-    np.save(tmp_path / "copy.npy", daswatch.read(site).samples[:4000])
-    np.save(tmp_path / "other.npy", np.load(tmp_path / "copy.npy")[::-1])
-    (tmp_path / "labels.csv").write_text("file,class\n,background\n")
-    with pytest.warns(daswatch.DaswatchWarning, match="trained on"):
-        daswatch.evaluate(tmp_path / "copy.npy", tmp_path / "labels.csv", model, rate_hz=200, spacing_m=6)
-    assert (
-        daswatch.evaluate(tmp_path / "other.npy", tmp_path / "labels.csv", model, rate_hz=200, spacing_m=6)["warnings"]
-        == []
+def test_evaluate_warns_of_training_data_even_renamed_or_cut_anew(site, tmp_path):
+    model, block = (
+        daswatch.train(site, site / "labels.csv", tmp_path / "model", steps=2, simulated_scenes=0),
+        daswatch.read(site),
     )
+    (tmp_path / "labels.csv").write_text("file,class\n,background\n")
+    for seen in (replace(block.cut(0, 1500), start=at(77)), block.cut(1234, 5000)):
+        with pytest.warns(daswatch.DaswatchWarning, match="trained on"):
+            daswatch.evaluate(seen, tmp_path / "labels.csv", model)
+    same_time = replace(block, samples=-block.samples).cut(0, 3000)
+    assert daswatch.evaluate(same_time, tmp_path / "labels.csv", model)["warnings"] == []

@@ -79,7 +79,7 @@ def test_a_stopped_run_resumes_to_the_same_model(site, tmp_path):
 def test_each_method_trains_its_own_parts(method, changed, site, tmp_path):
     before = daswatch.load_model().network.state_dict()
     after = daswatch.train(site, site / "labels.csv", tmp_path / "model", method=method, **QUICK).network.state_dict()
-    assert {name.split(".")[0] for name in after if not torch.equal(after[name], before[name])} == changed
+    assert {name.split(".")[0] for name in after if not torch.allclose(after[name], before[name])} == changed
 
 
 def test_the_frozen_method_leaves_the_encoder_as_the_autoencoder_made_it(site, tmp_path):

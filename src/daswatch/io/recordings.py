@@ -21,6 +21,7 @@ from daswatch.types import Block, Layout, slip_samples
 BLOCK_BYTES = 24 * 2**20
 MAX_GRAIN_BYTES = 2**30
 MAX_BLOCK_S = 60.0
+MAX_CLOCK_STEP_S = 2.0  # a longer overlap of unlike samples is no fault of the clock, but another recording
 MAX_GAP_S = 300.0  # after a longer gap, the background is learnt afresh
 
 
@@ -136,7 +137,7 @@ class Timeline:
             return False
         slip = slip_samples(late_s, piece.layout.rate_hz)
         repeated = _repeated(recording, piece) if late_s * piece.layout.rate_hz < -0.5 else 0
-        if not repeated and -slip > piece.samples / 2:
+        if not repeated and -slip > min(piece.samples / 2, MAX_CLOCK_STEP_S * piece.layout.rate_hz):
             return False
         if not repeated and (slip == -1 or (slip and abs(late_s) < piece.header.clock_s - 1e-6)):
             recording.pieces.append(replace(piece, start=last.end, follows=True))  # only its clock is off

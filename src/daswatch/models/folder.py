@@ -25,15 +25,13 @@ def weights_of(network: nn.Module) -> bytes:
 
 def check_model_folder(folder: Path) -> None:
     """Saving replaces the whole folder, so it must hold nothing but a model."""
-    if not folder.resolve().parent.is_dir():
-        raise OutputError(f"{folder}: the folder {folder.parent} does not exist")
     if folder.exists() and (not folder.is_dir() or {path.name for path in folder.iterdir()} - {CARD, WEIGHTS}):
         raise OutputError(f"{folder}: holds something other than a model; choose a new or an empty folder")
 
 
 def write_folder(folder: PathLike, card: dict[str, Any], network: nn.Module) -> None:
     check_model_folder(Path(folder))
-    with replacing(folder) as draft:
+    with replacing(folder, parents=True) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(weights_of(network))
         (draft / CARD).write_text(json.dumps({"format_version": FORMAT_VERSION, **card}, indent=1) + "\n")

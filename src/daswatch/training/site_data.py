@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from datetime import datetime
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from daswatch.datasets.labels import Labels, read_labels
 from daswatch.datasets.sheets import Sheet
+from daswatch.detection.detector import MIN_DURATION_S
 from daswatch.errors import InputError, NotExaminedError
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
-from daswatch.io.pieces import Piece, Source
+from daswatch.io.pieces import Source
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.models.model import Model
 from daswatch.training.examples import Example, is_stored
-from daswatch.types import Block, Label, Layout, Progress, iso
+from daswatch.types import Block, Label, Progress, iso
 
-MIN_DURATION_S = 4.8
+MAX_MARKS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,33 +83,25 @@ class SiteData:
                 "start": iso(recording.start),
                 "end": iso(recording.end),
                 "layout": asdict(recording.layout),
-                "fingerprints": sorted(filter(None, map(_fingerprint, recording.pieces))),
+                "fingerprints": sorted(_fingerprints(recording)),
             }
             for recording in self.labels
         ]
 
     def seen_by(self, model: Model) -> list[str]:
         """The names of the labelled recordings that share samples with what `model` was trained on."""
-        known = model.trained_on.get("recordings", [])
-        prints = {fingerprint for old in known for fingerprint in old["fingerprints"]}
-
-        def overlaps(recording: Recording, old: dict[str, Any]) -> bool:
-            start, end = (datetime.fromisoformat(old[edge]) for edge in ("start", "end"))
-            shared_s = (min(end, recording.end) - max(start, recording.start)).total_seconds()
-            return start.year > 1970 and shared_s > 1 and recording.layout.matches(Layout(**old["layout"]))
-
-        return [
-            recording.name
-            for recording, labels in self.labels.items()
-            if labels
-            and known
-            and (any(overlaps(recording, old) for old in known) or prints & set(map(_fingerprint, recording.pieces)))
-        ]
+        known = {one for old in model.trained_on.get("recordings", []) for one in old["fingerprints"]}
+        return [one.name for one, labels in self.labels.items() if labels and known and known & _fingerprints(one)]
 
 
-def _fingerprint(piece: Piece) -> str:
-    try:
-        samples = next(piece.slices([(0, min(8, piece.samples))])).astype("<f4")
-    except InputError:
-        return ""
-    return hashlib.blake2s(samples.tobytes(), digest_size=6).hexdigest() if samples.any() else ""
+def _fingerprints(recording: Recording) -> set[str]:
+    """Hashes of the samples at the start of each file, and at round times, which survive being cut anew."""
+    step_s, found = 10 * 2 ** max(0, math.ceil(math.log2(recording.duration_s / 10 / MAX_MARKS))), set()
+    for piece in recording.pieces:
+        times_s = np.arange(-piece.start.timestamp() % step_s, piece.samples / piece.layout.rate_hz, step_s)
+        firsts = sorted({0, *np.rint(times_s * piece.layout.rate_hz).astype(int).tolist()} - {piece.samples})
+        with suppress(InputError):  # it is reported when the file is read in earnest
+            for samples in piece.slices((first, first + 1) for first in firsts):
+                if np.ptp(samples) > 0:
+                    found.add(hashlib.blake2s(samples.astype("<f4").tobytes(), digest_size=6).hexdigest())
+    return found

@@ -21,6 +21,7 @@ from daswatch.models.folder import check_model_folder
 from daswatch.models.model import Model, load_model
 from daswatch.simulation.corpus import varied_scene
 from daswatch.training.assess import assess
+from daswatch.training.blending import blend
 from daswatch.training.calibration import calibrate
 from daswatch.training.examples import is_stored, store_scene, stored_scene
 from daswatch.training.fit import fit
@@ -106,9 +107,11 @@ class Job:
         return TrainingData(site, validation, simulated)
 
     def finish(self, data: TrainingData, recipe: Recipe, folder: Path, progress: Progress, **notes: Any) -> Model:
-        """Fit, calibrate and save."""
+        """Fit, blend, calibrate and save."""
         model = self.new_model()
         history = fit(model, data, recipe, self.options.seed, self.device, folder, partial(progress, "Training"))
+        if self.base:
+            notes["blend"] = blend(model, self.base, [*data.site, *data.validation])
         assessment = assess(model, data.validation, progress=partial(progress, "Calibrating"))
         calibration = calibrate(assessment.curve, self.options.nuisance_per_km_day)
         scores = {

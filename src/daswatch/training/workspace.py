@@ -20,7 +20,7 @@ def workspace(out: Path, job: object) -> Iterator[Path]:
     root = out.resolve().with_name(f".{out.resolve().name}.training")
     folder = root / hashlib.sha256(json.dumps(job, default=repr).encode()).hexdigest()[:16]
     try:
-        root.mkdir(exist_ok=True)
+        root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / "lock", timeout=0):
             for stale in root.iterdir():
                 if stale.is_dir() and stale != folder:
