@@ -37,7 +37,7 @@ def replacing(path: PathLike, parents: bool = False) -> Iterator[Path]:
         with TemporaryDirectory(prefix=f".{target.name[:40]}.", dir=target.parent) as scratch:
             draft = Path(scratch, target.name)
             yield draft
-            for file in draft.iterdir() if draft.is_dir() else [draft]:
+            for file in filter(Path.is_file, draft.rglob("*")) if draft.is_dir() else [draft]:
                 with file.open("r+b") as written:
                     os.fsync(written.fileno())
             if target.exists():

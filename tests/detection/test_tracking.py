@@ -66,7 +66,7 @@ def test_other_work_in_the_same_place_after_a_pause_is_its_own_event():
 
 
 def test_a_brief_doubt_about_the_name_does_not_split_an_event():
-    names = [("machinery", (10, 60)), ("digging", (60.2, 68)), ("machinery", (68.2, 150))]
+    names = [("machinery", (10, 90)), ("digging", (90.2, 115)), ("machinery", (115.2, 150))]
     assert track(*((name, span_s, (500, 500), 0.95) for name, span_s in names)) == [
         ("machinery", (10, 150), (500, 500))
     ]

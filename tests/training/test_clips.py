@@ -55,7 +55,7 @@ def test_the_paper_preset_has_the_papers_size_and_table_6_its_own():
 
 def test_train_evaluate_and_predict(folder, tmp_path, run):
     model = ["--model", tmp_path / "model"]
-    assert "held-out recordings" in run("clips", "train", folder, "--out", model[1], "--rate", 1000, "--steps", 30).out
+    assert "held-out recordings" in run("clips", "train", folder, "--out", model[1], "--rate", 1000, "--steps", 80).out
     outcome = run("clips", "evaluate", folder, *model, "--json", "--report", tmp_path / "a.html")
     summary, page = json.loads(outcome.out), (tmp_path / "a.html").read_text(encoding="utf-8")
     assert (summary["accuracy"], summary["classes"], summary["confusion"]) == (1, sorted(NAMES), [[8, 0], [0, 8]])

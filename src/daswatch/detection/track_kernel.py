@@ -30,7 +30,7 @@ PEAK_M = 14.0  # a peak is the highest score within this distance
 PEAK_ERROR_M = 4.0
 GATE_M, MAX_GATE_M = 20.0, 55.0
 LONG_S = 300.0  # an event that has lasted this long may pause for twice as long
-FAST_M_S, MAX_M_S2 = 5.0, 0.8
+STILL_M_S, FAST_M_S, MAX_M_S2 = 0.5, 5.0, 0.8
 RESUME_SHARE = 0.6  # of the evidence, for an event that has paused to go on
 RENAME_S = 12.0  # seconds of sure scores that make a name lasting, or a rival's lead decisive
 
@@ -115,7 +115,7 @@ def _hear(track: np.record, sums: np.ndarray, peak: np.ndarray, time_s: float, s
 
 
 @njit(cache=True)
-def _vouch(track: np.record, sums: np.ndarray, time_s: float) -> bool:
+def _vouch(track: np.record, sums: np.ndarray, time_s: float, speeds_m_s: np.ndarray) -> bool:
     """Extend the event to `time_s`. True if it has by now turned into an event of another class."""
     if track.status == TENTATIVE:
         track.status, track.opened_s, track.opened_m = OPEN, time_s, track.place_m
@@ -129,7 +129,11 @@ def _vouch(track: np.record, sums: np.ndarray, time_s: float) -> bool:
         _pour(sums, RECENT, SETTLED)
         track.settled_s, track.settled_m = time_s, track.place_m
         return False
-    return lead >= RENAME_S * (0.5 if track.recent_s - track.settled_s > RENAME_S else 1)  # sooner after a pause
+    # Work in one place is easily misnamed for a while, so the longer it has lasted the more it takes to end it.
+    settled = sums[SETTLED, CLASSES + name] if max(speeds_m_s[name], speeds_m_s[rival]) < STILL_M_S else 0.0
+    if track.recent_s - track.settled_s > RENAME_S:  # after a pause
+        return lead >= max(RENAME_S / 2, 0.15 * settled)
+    return lead >= max(RENAME_S, 0.5 * settled)
 
 
 @njit(cache=True)
@@ -220,7 +224,7 @@ def advance(
             elif (
                 gain > 0
                 and track.evidence >= needed * (RESUME_SHARE if track.status == OPEN else 1)
-                and _vouch(track, sums[i], time_s)
+                and _vouch(track, sums[i], time_s, speeds_m_s)
             ):
                 _split(tracks, sums, i, count)
                 count += 1
