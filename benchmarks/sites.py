@@ -101,7 +101,7 @@ def street(folder, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="keeps the simulated levels, 110 MB a km-hour")
-    parser.add_argument("--sites", type=int, nargs="*", default=[31, 32])
+    parser.add_argument("--sites", type=int, nargs="*", default=[31])
     parser.add_argument("--quiet-km-hours", type=float, default=10)
     parser.add_argument("--street", action="store_true", help="also run on the real street")
     arguments = parser.parse_args()

@@ -121,6 +121,6 @@ def test_clips_are_cut_where_the_labels_say(site, tmp_path, run):
 
 
 def test_the_real_clips(samples, tmp_path, run):
-    run("clips", "train", samples / "clips", "--out", tmp_path / "model", "--rate", 1000)
+    run("clips", "train", samples / "clips", "--out", tmp_path / "model", "--rate", 1000, "--steps", 300)
     summary = json.loads(run("clips", "evaluate", samples / "clips", "--model", tmp_path / "model", "--json").out)
     assert np.trace(summary["confusion"]) >= 28 and summary["clips"] == 30 and not summary["warnings"]
