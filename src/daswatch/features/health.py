@@ -66,7 +66,7 @@ class HealthMonitor:
         self.faults = np.zeros((len(FAULTS), layout.channels), np.int64)
         self.bad = np.zeros(layout.channels, bool)
         self.saturated = np.zeros(layout.channels, bool)
-        self.extremes = np.full((2, layout.channels), -np.inf, np.float32)
+        self.extremes = np.full((2, layout.channels), -np.inf)
         self.hits = np.zeros((2, layout.channels), np.int32)
         self.probes = 0
 
@@ -74,7 +74,7 @@ class HealthMonitor:
         """Blank the saturated and the marked channels of `rows`, which were made from `samples`."""
         for part in rows.split(WINDOW_ROWS):
             probes = samples[bounds[part.first - rows.first : part.stop - rows.first]]
-            for probe in probes.astype(np.float32):
+            for probe in probes.astype(np.float64):  # float32 would flatten a small signal on a large offset
                 _count_extremes(probe, self.extremes, self.hits)
             self.probes += len(probes)
             for fault, mask in ((SATURATED, self.saturated), (MARKED, marked)):
