@@ -14,6 +14,8 @@ from segyio import TraceField
 from daswatch.errors import InputError
 from daswatch.io.header import Header, Spans
 
+SLICE_BYTES = 128 * 2**20  # each slice visits every trace, so few large ones are cheaper
+
 
 def headers(path: Path) -> list[Header]:
     with segyio.open(path, ignore_geometry=True) as file:
@@ -33,7 +35,7 @@ def headers(path: Path) -> list[Header]:
                 rate_hz,
                 start=_start(first),
                 clock_s=1,
-                grain=2048,
+                grain=max(1, SLICE_BYTES // (file.tracecount * file.dtype.itemsize)),
             )
         ]
 
