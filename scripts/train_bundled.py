@@ -20,12 +20,14 @@ from daswatch.training.crops import Cropper, collate, distort, overlay
 from daswatch.training.examples import is_stored, store_scene, stored_scene
 from daswatch.training.loop import Loop, Schedule
 from daswatch.training.objective import joint_loss, with_any_threat
+from daswatch.training.second_stage import candidates, fit_second
 
 SEED = 0
 SCENES = 6000
 VALIDATION_SEEDS = range(500_000, 500_200)
 SCHEDULE = Schedule(steps=24_000, learning_rate=0.008, checks=48)
-NUISANCE_PER_KM_DAY = 38  # in validation; a few sites with a faulty splice or a switching pump make nearly all
+SECOND_SEEDS, SECOND_SCHEDULE = range(100_000, 102_500), Schedule(6000, 0.004)
+EVIDENCE = 11.0  # the most that still lets clear threats alarm within 5 s; below it, faulty splices alarm more often
 BATCH, OUTPUTS, OVERLAID, ALPHA = 2, (104, 48), 0.25, 0.95
 
 
@@ -58,6 +60,11 @@ def fit(model, examples, checkpoint):
     return Loop(model.network, SCHEDULE, SEED, checkpoint).run(loss_of)
 
 
+def heard(job):
+    model, scene = job[0], varied_scene(job[1])
+    return candidates(model, scene.blocks(), [scene.background, *scene.labels])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="a folder for about 5 GB of simulated levels")
@@ -73,7 +80,9 @@ def main():
     curve = assess(model, validation).curve
     for evidence, scores in curve.items():
         print(evidence, scores.summary())
-    evidence = min(one for one in curve if curve[one].summary()["nuisances_per_km_day"] <= NUISANCE_PER_KM_DAY)
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        clips = [clip for part in pool.map(heard, [(model, seed) for seed in SECOND_SEEDS], 50) for clip in part]
+    model = replace(model, second=fit_second(model, clips, SECOND_SCHEDULE, SEED, None, work / "second.safetensors"))
     trained_on = {
         "summary": "Trained on simulated data alone.",
         "script": "scripts/train_bundled.py",
@@ -83,9 +92,9 @@ def main():
     }
     scores = {
         "on": f"{len(VALIDATION_SEEDS)} simulated sites held out for validation",
-        "events": curve[evidence].summary(),
+        "events": curve[EVIDENCE].summary(),
     }
-    thresholds = replace(model.threat_thresholds, evidence=evidence)
+    thresholds = replace(model.threat_thresholds, evidence=EVIDENCE)
     replace(model, threat_thresholds=thresholds, trained_on=trained_on, scores=scores).save(BUNDLED)
 
 

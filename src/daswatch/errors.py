@@ -9,6 +9,10 @@ class UsageError(DaswatchError, ValueError):
     """An option or argument is missing or makes no sense."""
 
 
+class SiteError(UsageError):
+    """A site file has a mistake."""
+
+
 class InputError(DaswatchError, ValueError):
     """A file or array cannot be used as a recording."""
 
@@ -35,6 +39,10 @@ class DivergedError(DaswatchError):
 
 class OutputError(DaswatchError):
     """A result could not be written."""
+
+
+class StoreError(OutputError):
+    """An alarm store cannot be opened, read or written."""
 
 
 class DaswatchWarning(UserWarning):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
@@ -17,6 +17,8 @@ UNDATED = datetime(1970, 1, 1, tzinfo=UTC)  # told from the epoch by identity
 THREATS = ("footsteps", "digging", "hammering", "machinery")
 VEHICLE = "vehicle"
 BACKGROUND = "background"
+FAULT_CLASSES = ("fibre_cut", "dead_stretch", "data_loss", "falling_behind", "disk_full")
+FIBRE_CUT, DEAD_STRETCH, DATA_LOSS, FALLING_BEHIND, DISK_FULL = FAULT_CLASSES
 
 MAX_CHANNELS = 500_000
 MAX_RATE_HZ = 100_000.0
@@ -178,10 +180,10 @@ class Label:
     def duration_s(self) -> float:
         return (self.end - self.start).total_seconds()
 
-    def position_at(self, time_s: np.ndarray) -> np.ndarray:
+    def position_at(self, time_s: np.ndarray | float) -> np.ndarray:
         """Where the track is at POSIX times; it waits at its ends."""
         ends_s = [self.start.timestamp(), self.end.timestamp()]
-        return np.interp(time_s, ends_s, [self.position_m, self.end_position_m])
+        return np.asarray(np.interp(time_s, ends_s, [self.position_m, self.end_position_m]))
 
     def during(self, start: datetime, end: datetime) -> Label:
         """The part of the track between two times, which must overlap it."""
@@ -194,9 +196,12 @@ class Label:
 class Event(Label):
     """A label that the detector made. Its `id` stays the same from when it opens until it ends.
 
-    `opened` is how far the data had got when the detector became sure of it.
+    `opened` is how far the data had got when the detector became sure of it. `first_stage` and `second_stage`
+    are each stage's scores by class; the second is empty unless it was asked.
     """
 
     id: str
     score: float
     opened: datetime
+    first_stage: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
+    second_stage: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)

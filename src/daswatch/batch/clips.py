@@ -20,9 +20,9 @@ from daswatch.files import replacing
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.models.clip_model import ClipModel
+from daswatch.models.devices import choose_device
 from daswatch.models.folder import check_model_folder
 from daswatch.training.clip_training import ClipOptions, fit_clips, judge, score_clips, split_clips
-from daswatch.training.loop import choose_device
 from daswatch.training.site_data import SiteData
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress

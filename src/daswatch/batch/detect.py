@@ -20,6 +20,7 @@ from daswatch.models.model import Model, load_model
 from daswatch.types import Label, Progress, no_progress
 
 if TYPE_CHECKING:
+    from daswatch.batch.alarms import Auditor
     from daswatch.reports.events import EventReport
 
 
@@ -50,7 +51,16 @@ def detect(
 class DetectionRun:
     """The steps of `detect`, apart, for a caller that has something to say between them."""
 
-    def __init__(self, recordings: list[Recording], journal: Journal, model: Model, draw: bool) -> None:
+    def __init__(
+        self,
+        recordings: list[Recording],
+        journal: Journal,
+        model: Model,
+        draw: bool,
+        auditor: Auditor | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.auditor, self.device = auditor, device
         self.recordings, self.journal, self.model = recordings, journal, model
         self.report: EventReport | None = None
         if draw:
@@ -80,13 +90,18 @@ class DetectionRun:
         return Detections(coverage)
 
     def _examine(self, recording: Recording, advance: Callable[[int], None]) -> Examined | None:
-        detector = Detector(self.model, partial(self.report.add, recording) if self.report else None)
+        on_levels = partial(self.report.add, recording) if self.report else None
+        detector = Detector(self.model, on_levels, device=self.device)
+        push, flush = detector.push, detector.flush
+        if self.auditor:
+            lane = self.auditor.lane(recording, self.device, on_levels)
+            detector, push, flush = lane.detector, partial(self.auditor.push, lane), partial(self.auditor.flush, lane)
         detector.check(recording.layout, recording.duration_s)
         events = []
         for block in recording.blocks():
-            events += detector.push(block)
+            events += push(block)
             advance(block.samples.size)
-        events += detector.flush()
+        events += flush()
         if detector.health is None:
             return None
         events = [replace(event, file=str(recording.piece_at(event.start).path or "")) for event in events]

@@ -19,7 +19,7 @@ from daswatch.files import PathLike, replacing
 from daswatch.io.formats.prodml import write_prodml
 from daswatch.simulation.plan import plan_scene
 from daswatch.simulation.scene import Scene
-from daswatch.types import BACKGROUND, Block, Label, Progress, no_progress
+from daswatch.types import Block, Label, Progress, no_progress
 
 FILE_S, FILE_VALUES = 60, 64_000_000
 LABELS = "labels.csv"
@@ -40,7 +40,6 @@ def write_scene(scene: Scene, out: Path, progress: Progress = no_progress) -> li
         raise OutputError(f"{out}: holds something other than a simulation; choose a new or an empty folder")
     if (out / LABELS).exists() and not any(out.glob("*.h5")):
         raise OutputError(f"{out}: holds a {LABELS} that is not from a simulation; choose a new or an empty folder")
-    layout, middle_m = scene.layout, (scene.layout.first_channel_m + scene.layout.last_channel_m) / 2
     names: dict[datetime, str] = {}
     with replacing(out, parents=True) as draft:
         draft.mkdir()
@@ -53,11 +52,7 @@ def write_scene(scene: Scene, out: Path, progress: Progress = no_progress) -> li
                 f"Simulated by daswatch, seed {scene.seed}",
             )
             progress("Simulating", (block.end - scene.start).total_seconds() / scene.duration_s)
-        end = scene.start + timedelta(seconds=scene.duration_s)
-        labels = [
-            Label(BACKGROUND, scene.start, end, round(middle_m, 1), round(middle_m, 1), round(layout.length_m, 1)),
-            *scene.labels,
-        ]
+        labels = [scene.background, *scene.labels]
         labels = [replace(label, file=names[max(start for start in names if start <= label.start)]) for label in labels]
         write_table(draft / LABELS, labels)
     return labels

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from daswatch import wording
+from daswatch.cli.monitor import show_alarms
 from daswatch.cli.options import READING, ModelFolder, Paths, with_options
 from daswatch.cli.terminal import place, progress_bar, show_table, tell, tell_assumptions
 
@@ -20,8 +21,17 @@ if TYPE_CHECKING:
 def detect(
     paths: Paths,
     model: ModelFolder = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the events as .csv or .jsonl.")] = None,
+    site: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A site file: give the alarms that its rules raise.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write .csv, .jsonl or, with a route, .geojson.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page with the waterfall.")] = None,
+    device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")] = "auto",
+    second_opinion: Annotated[
+        bool | None, typer.Option(help="Ask the second stage; by default, as the model says.")
+    ] = None,
     **hints: Any,
 ) -> None:
     """Find events in recordings."""
@@ -31,7 +41,16 @@ def detect(
     from daswatch.io.journal import Journal
     from daswatch.io.recordings import check_not_input, open_recordings
 
-    if out:
+    settings = None
+    if site:
+        from daswatch.alarms import export
+        from daswatch.alarms.site import load_site
+
+        settings = load_site(site)
+        hints, model = (settings.source.hints if settings.source else {}) | hints, model or settings.model
+    if out and settings:
+        export.check_export_path(out, settings.route is not None)
+    elif out:
         check_table_path(out)
     if report:
         check_writable(report)
@@ -43,10 +62,19 @@ def detect(
     from daswatch.batch.detect import DetectionRun
     from daswatch.models.model import load_model
 
-    run = DetectionRun(recordings, journal, load_model(model), draw=report is not None)
+    chosen, auditor = load_model(model).with_second_opinion(second_opinion), None
+    if settings:
+        from daswatch.batch.alarms import Auditor
+
+        auditor = Auditor(settings, chosen)
+    run = DetectionRun(recordings, journal, chosen, report is not None, auditor, device)
     with progress_bar() as progress:
         found = run.examine(progress)
-    if out:
+    if auditor:
+        alarms = [alarm.as_json() for alarm in auditor.alarms]
+        export.export(out, alarms, export.TABLES["alarms"]) if out else show_alarms(alarms)
+        tell(f"The site's rules raise {wording.counted(len(alarms), 'alarm')}.")
+    elif out:
         write_table(out, found)
     elif found:
         rows = [

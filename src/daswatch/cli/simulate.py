@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 from daswatch.cli.detect import tell_coverage
 from daswatch.cli.options import Seed
 from daswatch.cli.terminal import place, progress_bar, show, show_table, span, tell
+from daswatch.errors import UsageError
 
 
 def simulate(
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the PRODML files and labels.csv.")],
+    out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the PRODML files and labels.csv.")] = None,
     seed: Seed = 0,
     site_seed: Annotated[int | None, Option(help="Draws the site; keep it to record one site again.")] = None,
     duration: Annotated[float, Option(metavar="S", help="Seconds to record.")] = 180,
@@ -25,29 +28,52 @@ def simulate(
     strength: Annotated[tuple[float, float], Option(metavar="LOW HIGH", help="Their strength in dB.")] = (10, 25),
     traffic: Annotated[bool, Option(help="Vehicles on a road beside the cable.")] = True,
     weather: Annotated[bool | None, Option(help="Wind and rain; by chance if left out.")] = None,
+    live: Annotated[bool, Option("--live", help="Write files into --out as an interrogator would, from now.")] = False,
+    publish: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Stream as an OptoDAS, on tcp://127.0.0.1:3333.")
+    ] = None,
+    speed: Annotated[float, Option(min=0.01, metavar="TIMES", help="Of --live and --publish.")] = 1,
 ) -> None:
-    """Write a simulated recording with its labels."""
+    """Write a simulated recording with its labels, or play a live interrogator."""
+    if (out is None) == (publish is None):
+        raise UsageError("give either --out or --publish")
     from daswatch.batch import simulate as batch
     from daswatch.types import THREATS
 
+    size = {"duration_s": duration, "length_m": length, "rate_hz": rate, "spacing_m": spacing}
+    options: dict[str, Any] = size | {
+        "site_seed": site_seed,
+        "threats": threats,
+        "strength_db": strength,
+        "traffic": traffic,
+        "weather": weather,
+    }
+    if live or out is None:
+        _play(seed, options, out, publish, speed)
+        return
     with progress_bar() as progress:
-        labels = batch.simulate(
-            out,
-            seed,
-            site_seed=site_seed,
-            duration_s=duration,
-            length_m=length,
-            rate_hz=rate,
-            spacing_m=spacing,
-            threats=threats,
-            strength_db=strength,
-            traffic=traffic,
-            weather=weather,
-            progress=progress,
-        )
+        labels = batch.simulate(out, seed, progress=progress, **options)
     counts = Counter(label.label for label in labels if label.label in THREATS)
     staged = ", ".join(f"{count} {name}" for name, count in counts.items()) or "no threats"
     tell(f"Wrote {duration:g} s of {length:g} m with {staged} to {out}; the labels are in {out / batch.LABELS}.")
+
+
+def _play(seed: int, options: dict[str, Any], folder: Path | None, address: str | None, speed: float) -> None:
+    from daswatch.monitor import interrogator
+    from daswatch.simulation.plan import plan_scene
+    from daswatch.types import THREATS
+
+    scene, never = plan_scene(seed, start=datetime.now(UTC).replace(microsecond=0), **options), threading.Event()
+    staged = [label for label in scene.labels if label.label in THREATS]
+    show_table(("Staged", "When (UTC)", "Where"), [(one.label, span(one), place(one)) for one in staged], right=(2,))
+    tell(f"Playing {scene.layout} to {folder or address}.")
+    if folder:
+        played = interrogator.write_files(scene.blocks(), folder, scene.site.ground.gauge_m, speed, never)
+    else:
+        played = interrogator.publish(scene.blocks(), str(address), speed, never)
+    with progress_bar() as progress:
+        for block in played:
+            progress("Playing", (block.end - scene.start).total_seconds() / scene.duration_s)
 
 
 def demo(out: Annotated[Path, Option(metavar="DIR", help="Where the results go.")] = Path("daswatch-demo")) -> None:

@@ -8,7 +8,8 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -40,13 +41,30 @@ GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 Row = dict[str, str]
 
 
-def table_rows(path: Path) -> tuple[list[tuple[int, Row]], str | None]:
+@dataclass(frozen=True)
+class Schema:
+    """A header has the first of `columns`, and `needed` of them in all. A `numeric` table may go without one."""
+
+    columns: tuple[str, ...]
+    aliases: Mapping[str, str]
+    needed: int = 2
+    numeric: bool = False
+
+    def column(self, cell: str) -> str:
+        name = re.sub(r"[\W_]+", "_", _clean(cell).lower()).strip("_").removesuffix("_utc")
+        return self.aliases.get(name, name)
+
+
+LABELS = Schema(("class", "file", *COLUMNS[2:7]), ALIASES)
+
+
+def table_rows(path: Path, schema: Schema = LABELS) -> tuple[list[tuple[int, Row]], str | None]:
     """Each row with its number as a spreadsheet shows it, and the decimal mark if the table makes it clear."""
     try:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path}: is a workbook; save the sheet as CSV UTF-8")
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: is past the limit of {MAX_BYTES // 2**20} MiB for a label table")
+            raise InputError(f"{path}: is past the limit of {MAX_BYTES // 2**20} MiB for a table")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot be opened: {error.strerror}") from error
@@ -61,11 +79,18 @@ def table_rows(path: Path) -> tuple[list[tuple[int, Row]], str | None]:
         except csv.Error as error:
             raise InputError(f"{path}: is not a readable table: {error}") from error
         for top, line in enumerate(lines[:TITLE_ROWS]):
-            names = [_column(cell) for cell in line]
-            if "class" in names and {"file", "start", "position_m"} & set(names):
-                rows = list(_csv_rows(path, names, lines, top))
+            names = [schema.column(cell) for cell in line]
+            if (
+                schema.numeric
+                and not top
+                and len(line) == len(schema.columns)
+                and all(is_number(_clean(cell)) for cell in line)
+            ):
+                names, top = list(schema.columns), -1
+            if schema.columns[0] in names and len({*schema.columns} & {*names}) >= schema.needed:
+                rows = list(_csv_rows(path, schema, names, lines, top))
                 return rows, _decimal_mark((cell for _, row in rows for cell in row.values()), delimiter)
-    raise InputError(f"{path}: has no header row; it needs the columns {', '.join(COLUMNS[:5])}")
+    raise InputError(f"{path}: has no header row; it needs the columns {', '.join(schema.columns[:5])}")
 
 
 def _clean(cell: str) -> str:
@@ -75,25 +100,22 @@ def _clean(cell: str) -> str:
     return "" if cell.lower() in BLANKS else cell
 
 
-def _column(cell: str) -> str:
-    name = re.sub(r"[\W_]+", "_", _clean(cell).lower()).strip("_").removesuffix("_utc")
-    return ALIASES.get(name, name)
-
-
-def _csv_rows(path: Path, names: list[str], lines: list[list[str]], top: int) -> Iterator[tuple[int, Row]]:
-    if twice := [name for name in COLUMNS[:7] if names.count(name) > 1]:
+def _csv_rows(
+    path: Path, schema: Schema, names: list[str], lines: list[list[str]], top: int
+) -> Iterator[tuple[int, Row]]:
+    if twice := [name for name in schema.columns if names.count(name) > 1]:
         raise InputError(f"{path}: has two columns for {twice[0]}")
     for number, line in enumerate(lines[top + 1 :], start=top + 2):
         cells = [_clean(cell) for cell in line]
-        row = {name: cell for name, cell in zip(names, cells, strict=False) if name in COLUMNS[:7] and cell}
-        is_remark = len(row) == 1 and ("class" not in row or len(line) == 1)
-        if "class" not in row:  # units under the header, or sums at the foot
+        row = {name: cell for name, cell in zip(names, cells, strict=False) if name in schema.columns and cell}
+        is_remark = len(row) == 1 and (schema.columns[0] not in row or len(line) == 1)
+        if schema.columns[0] not in row or schema.numeric:  # units under the header, or sums at the foot
             is_remark |= not re.search(r"\d", "".join(row.values())) or cells[0].lower().startswith(("total", "sum"))
         if (
             not row
             or is_remark
             or (cells[0].startswith("#") and "start" not in row)
-            or [_column(cell) for cell in line] == names
+            or [schema.column(cell) for cell in line] == names
         ):
             continue
         if any(cells[len(names) :]) or any("\n" in cell for cell in row.values()):
@@ -108,7 +130,7 @@ def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Row]]:
                 yield (
                     number,
                     {
-                        _column(name): str(value).strip()
+                        LABELS.column(name): str(value).strip()
                         for name, value in json.loads(line).items()
                         if value not in (None, "")
                     },

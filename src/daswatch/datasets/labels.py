@@ -16,7 +16,7 @@ from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal, shortened
 from daswatch.io.pieces import Piece
 from daswatch.io.recordings import Recording
-from daswatch.types import BACKGROUND, THREATS, VEHICLE, Label, iso
+from daswatch.types import BACKGROUND, FAULT_CLASSES, THREATS, VEHICLE, Label, iso
 
 SLACK_S, SLACK_M = 5.0, 30.0  # how far a row may reach past the ends of its recording
 
@@ -68,6 +68,8 @@ class _RowReader:
 
     def read(self, row: cells.Row) -> list[tuple[Recording, Label]]:
         name = _class_name(row.get("class", ""))
+        if name in FAULT_CLASSES:  # a table of alarms trains as it is
+            return []
         places = self._find(row["file"]) if "file" in row else self.everywhere
         given = [column for column in ("start", "end", "position_m") if column in row]
         if name != BACKGROUND and len(given) < 3:

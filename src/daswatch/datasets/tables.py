@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,10 @@ def as_row(label: Label) -> dict[str, Any]:
 
 def check_table_path(path: Path) -> None:
     if path.suffix.lower() not in (".csv", ".jsonl"):
-        raise UsageError(f"{path}: a table's name must end in .csv or .jsonl")
+        raise UsageError(
+            f"{path}: a table's name must end in .csv or .jsonl"
+            + "; GeoJSON needs --site with a route" * (path.suffix == ".geojson")
+        )
     check_writable(path)
 
 
@@ -36,9 +41,13 @@ def write_table(path: PathLike, labels: Iterable[Label]) -> None:
         if Path(path).suffix.lower() == ".jsonl":
             file.writelines(json.dumps(as_row(label)) + "\n" for label in labels)
             return
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        writer.writerows(map(_as_text, as_row(label).values()) for label in labels)
+        file.writelines(csv_lines(COLUMNS, map(as_row, labels)))
+
+
+def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    for cells in chain([columns], ([_as_text(row.get(column)) for column in columns] for row in rows)):
+        csv.writer(line := io.StringIO()).writerow(cells)
+        yield line.getvalue()
 
 
 def _as_text(cell: object) -> object:

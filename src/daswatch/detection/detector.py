@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 from zipfile import BadZipFile
 
 from daswatch.detection import state
+from daswatch.detection.listening import Judge, Listener
 from daswatch.detection.scoring import Scorer
-from daswatch.detection.tracking import EventFinder
+from daswatch.detection.tracking import EventFinder, Sensitivity
 from daswatch.errors import DaswatchWarning, InputError, ModelError, NotExaminedError
 from daswatch.features.filters import FilterBank
 from daswatch.features.grid import ROW_S, Rows
 from daswatch.features.health import ChannelHealth
 from daswatch.features.stream import FeatureStream
 from daswatch.files import PathLike
+from daswatch.models.clip_model import ClipSpec
 from daswatch.models.model import Model, load_model
 from daswatch.types import EPOCH, UNDATED, Block, Event, Layout, iso
 
@@ -31,19 +33,33 @@ LevelWatcher = Callable[[Rows], None]
 class _Chain:
     """Features, network and trackers for one recording."""
 
-    STATE = ("features", "scorer", "finder", "stretch", "examined_rows")
+    STATE = ("features", "scorer", "finder", "listener", "stretch", "examined_rows")
 
-    def __init__(self, model: Model, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, detector: Detector, layout: Layout) -> None:
+        self.layout, model = layout, detector.model
         self.features = FeatureStream(model.features, layout)
         self.scorer = Scorer(model, self.features.first_cell, self.features.cells)
-        self.finder = EventFinder(model, self.scorer.positions_m, (layout.first_channel_m, layout.last_channel_m))
+        extent_m = (layout.first_channel_m, layout.last_channel_m)
+        self.finder = EventFinder(model, self.scorer.positions_m, extent_m, detector.sensitivity)
+        self.listener = None
+        if detector.second:
+            threats = self.finder.trackers[0]
+            self.listener = Listener(*detector.second, layout, threats)
+            threats.on_step = self.listener.step
         self.stretch = 0  # rows since the last long gap that are not yet enough to count as examined
         self.examined_rows = 0
 
     @property
     def due(self) -> datetime:
         return EPOCH + timedelta(microseconds=self.features.energies.due_us or 0)
+
+    def push(self, block: Block, watcher: LevelWatcher | None) -> list[Event]:
+        if self.listener:
+            self.listener.open(block)
+        events = self.run(self.features.push(block), watcher)
+        if self.listener:
+            self.listener.close()
+        return events
 
     def run(self, levels: Iterable[Rows], watcher: LevelWatcher | None) -> list[Event]:
         events = []
@@ -69,10 +85,22 @@ class Detector:
 
     Blocks come in time order. Gaps are bridged and samples already seen are skipped. Another layout, or a
     jump back of over a minute, starts a new recording. `on_levels` sees the waterfall as it is made.
+    `sensitivity` lists stretches as (from_m, to_m, factor); a factor of 2 opens events on half the evidence.
     """
 
-    def __init__(self, model: Model | PathLike | None = None, on_levels: LevelWatcher | None = None) -> None:
-        self.model, self.on_levels = load_model(model), on_levels
+    def __init__(
+        self,
+        model: Model | PathLike | None = None,
+        on_levels: LevelWatcher | None = None,
+        *,
+        sensitivity: Sensitivity = (),
+        device: str = "auto",
+    ) -> None:
+        self.device = device
+        self.model, self.on_levels, self.sensitivity = load_model(model), on_levels, sensitivity
+        self.second: tuple[ClipSpec, Judge] | None = None
+        if self.model.advice.on and (second := self.model.second):
+            self.second = second.spec, lambda _, traces: second.judge(list(traces[:, None]))[0]
         self._chain: _Chain | None = None
         self._last: _Chain | None = None
 
@@ -95,7 +123,7 @@ class Detector:
         if chain and block.start is UNDATED:
             block = replace(block, start=chain.due)
         if chain is None or not chain.layout.matches(block.layout) or block.end < chain.due - MAX_REWIND:
-            chain = _Chain(self.model, block.layout)  # first, since it may refuse the layout
+            chain = _Chain(self, block.layout)  # first, since it may refuse the layout
             try:
                 events = self.flush()
             except NotExaminedError as error:
@@ -103,7 +131,7 @@ class Detector:
             self._chain = self._last = chain
         elif block.end <= chain.due:
             warnings.warn("skipped a block whose time has already been examined", DaswatchWarning, stacklevel=2)
-        return events + chain.run(chain.features.push(block), self.on_levels)
+        return events + chain.push(block, self.on_levels)
 
     def flush(self) -> list[Event]:
         """End the recording, and return its remaining events.
@@ -127,7 +155,21 @@ class Detector:
     @property
     def active(self) -> list[Event]:
         """The events that are still open, as they stand."""
-        return self._chain.finder.active if self._chain else []
+        return self.active_among(self.model.names)
+
+    def active_among(self, names: Collection[str]) -> list[Event]:
+        """`active`, sparing the work of the harmless classes that are not named."""
+        return self._chain.finder.active(names) if self._chain else []
+
+    @property
+    def features(self) -> FeatureStream | None:
+        """Of the present recording."""
+        return self._chain.features if self._chain else None
+
+    def inherit(self, features: FeatureStream) -> None:
+        """Start from the filters and the background of another detector that has the same bands."""
+        self._chain = self._last = _Chain(self, features.energies.layout)
+        self._chain.features = features
 
     @property
     def health(self) -> ChannelHealth | None:
@@ -150,7 +192,7 @@ class Detector:
             tree, arrays = state.unpack(saved)
             if tree["version"] != STATE_VERSION or tree["model"] != self.model.hash:
                 raise ModelError("this state was saved with another model, or by another version of daswatch")
-            chain = _Chain(self.model, Layout(**tree["layout"])) if tree["layout"] else None
+            chain = _Chain(self, Layout(**tree["layout"])) if tree["layout"] else None
             self._chain = self._last = state.restore(chain, tree["root"], arrays)
         except (ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
             raise ModelError("this is not a detector's saved state, or it is damaged") from error

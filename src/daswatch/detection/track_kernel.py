@@ -22,10 +22,15 @@ TRACK = np.dtype(
 )
 TENTATIVE, OPEN, FINISHED, DROPPED = 0, 1, 2, 3
 FRESH, RECENT, SETTLED = 0, 1, 2
+ADVICE, POTS = 3, 4  # a fourth pot counts the second stage's verdicts in SECONDS, and sums their log scores
 # Sums over time, weighted by score. T counts from `start_s` and X from `start_m`. One sum for each class follows.
 SECONDS, WEIGHT, T, X, TT, TX, XX, WIDTH, CLASSES = range(9)
 
 SURE = 0.995  # scores count as no surer than this
+CLEAR, HASTE = (
+    2.0,
+    2.0,
+)  # evidence a second beyond the first counts so many times more, so that clear threats alarm soon
 PEAK_M = 14.0  # a peak is the highest score within this distance
 PEAK_ERROR_M = 4.0
 GATE_M, MAX_GATE_M = 20.0, 55.0
@@ -146,6 +151,7 @@ def _split(tracks: np.ndarray, sums: np.ndarray, old: int, new: int) -> None:
     after.opened_s, after.opened_m = after.settled_s, after.settled_m = after.end_s, after.end_m
     for k in range(sums.shape[2]):
         sums[new, FRESH, k], sums[new, RECENT, k], sums[new, SETTLED, k] = 0, 0, sums[old, RECENT, k]
+        sums[new, ADVICE, k] = 0
     _pour(sums[old], RECENT, -1)
     s, dt, dx = sums[new, SETTLED], after.start_s - before.start_s, after.start_m - before.start_m
     s[TT] += dt * (dt * s[WEIGHT] - 2 * s[T])
@@ -166,7 +172,8 @@ def advance(
     speeds_m_s: np.ndarray,
     pauses_s: np.ndarray,
     neutral: float,
-    needed: float,
+    positions_m: np.ndarray,
+    needed_at: np.ndarray,
 ) -> tuple[int, int]:
     """Update `tracks[:count]`; return the new count, and how many have ended. There must be room to grow."""
     owner, cost = np.full(len(peaks), -1), np.full(len(peaks), np.inf)
@@ -206,7 +213,7 @@ def advance(
             track.heard_s = track.start_s = track.end_s = track.hidden_s = time_s
             track.speed_m_s = track.covariance = track.evidence = 0
             track.var_place, track.var_speed, track.status = (100 * PEAK_ERROR_M**2, usual_m_s[count] ** 2, TENTATIVE)
-            for pot in range(3):
+            for pot in range(POTS):
                 _pour(sums[count], pot, -1)
             heard[count], count = p, count + 1
     ended = 0
@@ -214,7 +221,9 @@ def advance(
         track = tracks[i]
         if track.status <= OPEN:
             score = peaks[heard[i], 1] if heard[i] >= 0 else 0.0
-            gain = np.log((1 - neutral) / (1 - score)) * step_s
+            needed = needed_at[min(np.searchsorted(positions_m, track.place_m), len(needed_at) - 1)]
+            gain = np.log((1 - neutral) / (1 - score))
+            gain = (gain + HASTE * max(gain - CLEAR, 0.0)) * step_s
             track.evidence = min(max(track.evidence + gain, 0.0), needed)
             if heard[i] >= 0 and (track.evidence > 0 or i >= first_new):
                 _hear(track, sums[i], peaks[heard[i]], time_s, step_s, usual_m_s[i])

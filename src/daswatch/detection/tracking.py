@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 
 from daswatch.detection import track_kernel as kernel
 from daswatch.detection.scoring import Scores
-from daswatch.detection.track_kernel import CLASSES, FINISHED, OPEN, RECENT, SETTLED, TRACK
+from daswatch.detection.track_kernel import (
+    ADVICE,
+    CLASSES,
+    FINISHED,
+    OPEN,
+    POTS,
+    RECENT,
+    SECONDS,
+    SETTLED,
+    TRACK,
+    WEIGHT,
+)
 from daswatch.features.grid import ROW_S
 from daswatch.models.model import Model, Thresholds
-from daswatch.types import Event, from_seconds
+from daswatch.types import BACKGROUND, Event, from_seconds
 
 STILL_M = 8.0  # a track that gets no further than this is reported in one place
 STRAIGHT_M = 6.0  # one that strays further from a straight line is reported by its two ends
+CANDIDATE_EVIDENCE = 0.5
+MOST_VERDICTS = 5
+
+# From and to, in metres, and how many times less evidence opens an event there.
+Sensitivity = Sequence[tuple[float, float, float]]
 
 
 class Tracker:
@@ -30,6 +46,7 @@ class Tracker:
         thresholds: Thresholds,
         positions_m: np.ndarray,
         extent_m: tuple[float, float],
+        sensitivity: Sensitivity = (),
     ) -> None:
         self.members, self.thresholds, self.positions_m, self.extent_m = (
             np.array(members),
@@ -43,15 +60,24 @@ class Tracker:
         self.pauses_s = np.array([kind.pause_s for kind in self.classes], float)
         self.step_s, self.pitch_m = (model.network.step[0] * ROW_S, model.network.step[1] * model.features.cell_m)
         self.lag_s = model.network.lag * ROW_S
+        factors = np.zeros(len(positions_m))
+        for from_m, to_m, factor in sensitivity:  # where stretches overlap, the keenest wins
+            inside = (positions_m >= from_m - self.pitch_m / 2) & (positions_m <= to_m + self.pitch_m / 2)
+            factors[inside] = np.maximum(factors[inside], factor)
+        self.needed = thresholds.evidence / np.where(factors > 0, factors, 1)
+        self.advice = model.advice
+        self.on_step: Callable[[float], None] | None = None
         self.tracks = np.zeros(16, TRACK)
-        self.sums = np.zeros((16, 3, CLASSES + len(members)))
+        self.sums = np.zeros((16, POTS, CLASSES + len(members)))
         self.count = 0
 
     def push(self, scores: Scores) -> list[Event]:
         """The events that have ended."""
         events = []
-        neutral, needed = float(self.thresholds.score), float(self.thresholds.evidence)
+        neutral = float(self.thresholds.score)
         for time_s, values in zip(scores.times_s, scores.values, strict=True):
+            if self.on_step:
+                self.on_step(time_s)
             peaks = kernel.find_peaks(values, self.gate, self.members, self.positions_m, self.pitch_m, neutral / 3)
             if not len(peaks) and not self.count:
                 continue
@@ -68,7 +94,8 @@ class Tracker:
                 self.speeds_m_s,
                 self.pauses_s,
                 neutral,
-                needed,
+                self.positions_m,
+                self.needed,
             )
             if ended:
                 events += self._events(FINISHED)
@@ -85,6 +112,29 @@ class Tracker:
     def active(self) -> list[Event]:
         return self._events(OPEN)
 
+    def candidates(self) -> np.ndarray:
+        """The tracks that a second opinion could help: those with fewest verdicts first, then by evidence."""
+        tracks, verdicts = self.tracks[: self.count], self.sums[: self.count, ADVICE, SECONDS]
+        order = np.lexsort((-tracks["evidence"], verdicts))
+        return tracks[order[(tracks["evidence"][order] >= CANDIDATE_EVIDENCE) & (verdicts[order] < MOST_VERDICTS)]]
+
+    def find(self, start_s: float, start_m: float) -> int | None:
+        tracks = self.tracks[: self.count]
+        same = np.flatnonzero((tracks["start_s"] == start_s) & (tracks["start_m"] == start_m))
+        return int(same[0]) if len(same) else None
+
+    def advise(self, index: int, scores: np.ndarray) -> None:
+        """Take the second stage's scores for each class, and last for background.
+
+        It may rename any event, but reject only a candidate: an alarm that has been raised is never taken back.
+        """
+        advice, logs = self.sums[index, ADVICE], np.log(scores + 1e-3)
+        advice[SECONDS] += 1
+        advice[WEIGHT] += logs[-1]
+        advice[CLASSES:] += logs[:-1]
+        if scores[-1] > self.advice.reject and self.tracks["status"][index] < OPEN:
+            self.tracks["evidence"][index] = 0
+
     def _events(self, status: int) -> list[Event]:
         return [self._event(int(index)) for index in np.flatnonzero(self.tracks["status"][: self.count] == status)]
 
@@ -92,7 +142,12 @@ class Tracker:
         track = dict(zip(TRACK.names or (), self.tracks[index].item(), strict=True))
         seconds, weight, *sums = (self.sums[index, RECENT] + self.sums[index, SETTLED]).tolist()
         t, x, tt, tx, xx, width_m, *shares = (total / weight for total in sums)
-        kind = self.classes[shares.index(max(shares))]
+        names, votes, second = [kind.name for kind in self.classes], np.log(np.add(shares, 1e-3)), {}
+        if verdicts := (advice := self.sums[index, ADVICE])[SECONDS]:
+            votes += self.advice.weight * advice[CLASSES:] / verdicts
+            odds = np.exp(np.append(advice[CLASSES:], advice[WEIGHT]) / verdicts)
+            second = dict(zip([*names, BACKGROUND], (odds / odds.sum()).round(3).tolist(), strict=True))
+        kind = self.classes[votes.argmax()]
         duration_s = track["end_s"] - track["start_s"]
         speed_m_s = (tx - t * x) / (tt - t * t + 1e-3)
         if abs(speed_m_s) * duration_s < STILL_M * (1 if kind.speed_m_s > 1 else 2):
@@ -113,6 +168,8 @@ class Tracker:
             id=hashlib.blake2s(origin.encode(), digest_size=8).hexdigest(),
             opened=from_seconds(track["opened_s"] + self.lag_s),
             score=round(weight / seconds, 3),
+            first_stage={name: round(share, 3) for name, share in zip(names, shares, strict=True)},
+            second_stage=second,
         )
 
 
@@ -121,11 +178,13 @@ class EventFinder:
 
     STATE = ("trackers",)
 
-    def __init__(self, model: Model, positions_m: np.ndarray, extent_m: tuple[float, float]) -> None:
+    def __init__(
+        self, model: Model, positions_m: np.ndarray, extent_m: tuple[float, float], sensitivity: Sensitivity
+    ) -> None:
         threats = [k for k, kind in enumerate(model.classes) if kind.threat]
         groups = [(threats, model.threat_thresholds)] if threats else []
         groups += [([k], model.harmless_thresholds) for k, kind in enumerate(model.classes) if not kind.threat]
-        self.trackers = [Tracker(model, *group, positions_m, extent_m) for group in groups]
+        self.trackers = [Tracker(model, *group, positions_m, extent_m, sensitivity) for group in groups]
 
     def push(self, scores: Scores) -> list[Event]:
         return [event for tracker in self.trackers for event in tracker.push(scores)]
@@ -133,6 +192,7 @@ class EventFinder:
     def flush(self) -> list[Event]:
         return [event for tracker in self.trackers for event in tracker.flush()]
 
-    @property
-    def active(self) -> list[Event]:
-        return [event for tracker in self.trackers for event in tracker.active]
+    def active(self, names: Collection[str]) -> list[Event]:
+        """Of the trackers that follow any of these classes."""
+        trackers = [one for one in self.trackers if any(kind.name in names for kind in one.classes)]
+        return [event for tracker in trackers for event in tracker.active]

@@ -106,7 +106,7 @@ class BandEnergies:
         return np.concatenate([[0], np.maximum(ends, factor * (1 + np.arange(rows)))])
 
     def _energies(self, samples: np.ndarray, bounds: np.ndarray, block: Block) -> Rows:
-        samples = _for_kernel(samples)
+        samples = for_kernel(samples)
         exact = np.result_type(samples.dtype, np.float32).type
         self.offset = self.offset.astype(exact, copy=False)
         self.scale = self.scale or _unit_scale(samples)
@@ -133,7 +133,7 @@ class BandEnergies:
         return rows
 
 
-def _for_kernel(samples: np.ndarray) -> np.ndarray:
+def for_kernel(samples: np.ndarray) -> np.ndarray:
     """Native, contiguous and read-only, so that there is one compiled kernel for each number type."""
     dtype = samples.dtype.newbyteorder("=")
     if dtype.kind == "f" and dtype.itemsize != 8:

@@ -20,7 +20,7 @@ from daswatch.io.formats import decoding, read_headers
 from daswatch.io.header import Header, Spans
 from daswatch.io.hints import Hints, roll_over_midnight
 from daswatch.io.journal import Journal
-from daswatch.io.quantities import Quantity
+from daswatch.io.quantities import Converter, Quantity
 from daswatch.types import EPOCH, UNDATED, Block, Layout, iso
 
 # A path to a file or a folder, a Block, an array, a DASCore patch or spool, or a list of any of these.
@@ -62,6 +62,17 @@ class Piece:
 
     def time_of(self, sample: int) -> datetime:
         return self.start + timedelta(seconds=sample / self.layout.rate_hz)
+
+    def converter(self, last: Converter | None) -> Converter:
+        """That of the piece before, if it can go on."""
+        same = (
+            last
+            and last.quantity is self.quantity
+            and (last.previous is None or len(last.previous) == self.layout.channels)
+        )
+        if last and same and self.follows:
+            return last
+        return Converter(self.quantity, self.layout.rate_hz, self.layout.spacing_m)
 
     def slices(self, spans: Spans) -> Iterator[np.ndarray]:
         with decoding(self.name):
@@ -127,15 +138,18 @@ def _items(source: Source, hints: Hints) -> Iterator[_Item]:
         )
 
 
+def natural(name: str) -> list[Any]:
+    """A key that puts part2 before part10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
+
+
 def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
-    """Files in natural order, so that part2 comes before part10, and those of the folders within."""
+    """Files in natural order, and those of the folders within."""
     seen = set() if seen is None else seen
     seen.add(folder.resolve())
     with decoding(str(folder)):
         names = [path.name for path in folder.iterdir()]
-    for name in sorted(
-        names, key=lambda name: [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
-    ):
+    for name in sorted(names, key=natural):
         path = folder / name
         if path.is_dir():
             if not name.startswith((".", "__")) and path.resolve() not in seen:

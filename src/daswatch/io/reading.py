@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -58,15 +58,20 @@ def read(source: Source, **hints: Any) -> Block:
 
 
 def _join(recording: Recording) -> Block | None:
-    layout = recording.layout
-    count = recording.samples + sum(round(gap.duration_s * layout.rate_hz) for gap in recording.gaps)
-    samples, row, due = None, 0, recording.start
-    for block in recording.blocks():
-        lost = max(0, slip_samples((block.start - due).total_seconds(), layout.rate_hz))
-        dtype = np.result_type(block.samples, *([] if samples is None else [samples]), *([np.float32] if lost else []))
-        samples = np.empty((count, layout.channels), dtype) if samples is None else samples.astype(dtype, copy=False)
+    count = recording.samples + sum(round(gap.duration_s * recording.layout.rate_hz) for gap in recording.gaps)
+    return join_blocks(recording.blocks(), count)
+
+
+def join_blocks(blocks: Iterable[Block], count: int) -> Block | None:
+    """At most `count` samples as one block, with NaN in the gaps."""
+    first, samples, row = None, np.empty(0), 0
+    for block in blocks:
+        if first is None:
+            first, samples, due = block, np.empty((count, block.layout.channels), block.samples.dtype), block.start
+        lost = max(0, slip_samples((block.start - due).total_seconds(), block.rate_hz))
+        samples = samples.astype(np.result_type(block.samples, samples, *([np.float32] if lost else [])), copy=False)
         if lost:
             samples[row : row + lost] = np.nan
         row, due = min(row + lost, count - len(block.samples)) + len(block.samples), block.end
         samples[row - len(block.samples) : row] = block.samples
-    return None if samples is None else Block.of(samples[:row], layout, recording.start)
+    return first and Block.of(samples[:row], first.layout, first.start)

@@ -68,18 +68,15 @@ class Recording:
     def piece_at(self, time: datetime) -> Piece:
         return self.pieces[max(0, bisect_right(self.pieces, time, key=lambda piece: piece.start) - 1)]
 
-    def blocks(self, whole_pieces: bool = False) -> Iterator[Block]:
+    def blocks(self, whole_pieces: bool = False, converter: Converter | None = None) -> Iterator[Block]:
         """Strain rate, a slice at a time. A piece that turns out to be damaged goes into the journal."""
-        convert = None
         for piece in self.pieces:
-            layout = piece.layout
-            if convert is None or not piece.follows or convert.quantity is not piece.quantity:
-                convert = Converter(piece.quantity, layout.rate_hz, layout.spacing_m)
+            layout, converter = piece.layout, piece.converter(converter)
             edges = [*range(0, piece.samples, piece.samples if whole_pieces else _slice_length(piece)), piece.samples]
             try:
                 for first, samples in zip(edges, piece.slices(pairwise(edges)), strict=False):
                     yield Block(
-                        convert(samples),
+                        converter(samples),
                         layout.rate_hz,
                         layout.spacing_m,
                         piece.time_of(first),
@@ -88,7 +85,7 @@ class Recording:
                     )
             except InputError as error:
                 self.journal.problems.append(error)
-                convert = None
+                converter = None
 
 
 def _slice_length(piece: Piece) -> int:

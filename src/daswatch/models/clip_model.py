@@ -11,18 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.signal import resample_poly
-from torch import Tensor, nn
+from torch import Tensor
 
 from daswatch import signal
 from daswatch.errors import ModelError, UsageError
 from daswatch.files import PathLike
-from daswatch.models.folder import reading_folder, write_folder
+from daswatch.models.folder import Weights, reading_folder, write_folder
 from daswatch.models.grt import GRT, GrtSpec
 from daswatch.models.rivals import CdilCbam, CnnDense, DbnLstm
 
 ARCHITECTURES = ("grt", "grt-paper", "cnn-dense", "cdil-cbam", "cdil-bilstm-cbam", "dbn-lstm")
 MAX_WINDOWS = 8  # of one channel of a long clip: the loudest
 BATCH = 16
+PREFIX = "clips."  # of its weights, which may share a file with the first stage's
 
 ClipNetwork = GRT | CnnDense | CdilCbam | DbnLstm
 
@@ -97,9 +98,27 @@ class ClipModel:
         means = torch.stack([part.mean(dim=0) for part in embeddings.split([len(one) for one in windows])])
         return self.network.head(means).double().softmax(dim=1).cpu().numpy(), means.cpu().numpy()
 
+    def settings(self) -> dict[str, Any]:
+        return {**asdict(self.spec), "classes": self.classes}
+
+    def card(self) -> dict[str, Any]:
+        return {"clips": {**self.settings(), "trained_on": self.trained_on, "scores": self.scores}}
+
+    def weights(self) -> Weights:
+        return self.network.state_dict(prefix=PREFIX)
+
     def save(self, folder: PathLike) -> None:
-        card = {**asdict(self.spec), "classes": self.classes, "trained_on": self.trained_on, "scores": self.scores}
-        write_folder(folder, {"clips": card}, nn.ModuleDict({"clips": self.network}))
+        write_folder(folder, self.card(), self.weights())
+
+    @classmethod
+    def from_card(cls, card: dict[str, Any], weights: Weights) -> ClipModel:
+        """Takes its own entries out of `weights`."""
+        values = dict(card["clips"])
+        classes, trained_on, scores, grt = (values.pop(name) for name in ("classes", "trained_on", "scores", "grt"))
+        spec = ClipSpec(**values, grt=grt and GrtSpec(**grt | {"branches": tuple(grt["branches"])}))
+        network, own = spec.network(len(classes)), [name for name in weights if name.startswith(PREFIX)]
+        network.load_state_dict({name.removeprefix(PREFIX): weights.pop(name) for name in own})
+        return cls(network.eval(), spec, tuple(classes), trained_on, scores)
 
 
 def load_clip_model(folder: PathLike | ClipModel) -> ClipModel:
@@ -108,9 +127,4 @@ def load_clip_model(folder: PathLike | ClipModel) -> ClipModel:
     with reading_folder(Path(folder)) as (card, weights):
         if "clips" not in card:
             raise ModelError(f"{folder}: is not a model for clips; make one with daswatch clips train")
-        values = dict(card["clips"])
-        classes, trained_on, scores, grt = (values.pop(name) for name in ("classes", "trained_on", "scores", "grt"))
-        spec = ClipSpec(**values, grt=grt and GrtSpec(**grt | {"branches": tuple(grt["branches"])}))
-        network = spec.network(len(classes))
-        network.load_state_dict({name.removeprefix("clips."): value for name, value in weights.items()})
-        return ClipModel(network.eval(), spec, tuple(classes), trained_on, scores)
+        return ClipModel.from_card(card, weights)

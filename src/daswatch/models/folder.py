@@ -10,7 +10,7 @@ from typing import Any
 
 from safetensors import SafetensorError
 from safetensors import torch as safetensors
-from torch import Tensor, nn
+from torch import Tensor
 
 from daswatch.errors import ModelError, OutputError
 from daswatch.files import PathLike, replacing
@@ -18,9 +18,11 @@ from daswatch.files import PathLike, replacing
 FORMAT_VERSION = 1
 CARD, WEIGHTS = "model.json", "weights.safetensors"
 
+Weights = dict[str, Tensor]
 
-def weights_of(network: nn.Module) -> bytes:
-    return safetensors.save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
+
+def as_bytes(weights: Weights) -> bytes:
+    return safetensors.save({name: value.cpu().contiguous() for name, value in weights.items()})
 
 
 def check_model_folder(folder: Path) -> None:
@@ -29,16 +31,16 @@ def check_model_folder(folder: Path) -> None:
         raise OutputError(f"{folder}: holds something other than a model; choose a new or an empty folder")
 
 
-def write_folder(folder: PathLike, card: dict[str, Any], network: nn.Module) -> None:
+def write_folder(folder: PathLike, card: dict[str, Any], weights: Weights) -> None:
     check_model_folder(Path(folder))
     with replacing(folder, parents=True) as draft:
         draft.mkdir()
-        (draft / WEIGHTS).write_bytes(weights_of(network))
+        (draft / WEIGHTS).write_bytes(as_bytes(weights))
         (draft / CARD).write_text(json.dumps({"format_version": FORMAT_VERSION, **card}, indent=1) + "\n")
 
 
 @contextmanager
-def reading_folder(path: Path) -> Iterator[tuple[dict[str, Any], dict[str, Tensor]]]:
+def reading_folder(path: Path) -> Iterator[tuple[dict[str, Any], Weights]]:
     """The card and the weights. Whatever goes wrong while a model is built from them is a `ModelError`."""
     try:
         card = json.loads((path / CARD).read_bytes())

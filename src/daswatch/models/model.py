@@ -1,11 +1,11 @@
-"""A first-stage model: its network, its features, its classes and its thresholds."""
+"""A detector's model: its two networks, its features, its classes and its thresholds."""
 
 from __future__ import annotations
 
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,9 @@ from typing import Any
 from daswatch.errors import ModelError
 from daswatch.features.grid import ROW_S, FeatureSpec
 from daswatch.files import PathLike
+from daswatch.models.clip_model import ClipModel
 from daswatch.models.dense import DenseSSLAE
-from daswatch.models.folder import reading_folder, weights_of, write_folder
+from daswatch.models.folder import Weights, as_bytes, reading_folder, write_folder
 from daswatch.models.network import Network
 from daswatch.models.paper import PaperSSLAE
 
@@ -46,6 +47,19 @@ class Thresholds:
             raise ValueError(f"{self} needs a score between 0 and 0.99, and evidence above 0")
 
 
+@dataclass(frozen=True)
+class Advice:
+    """How the second stage is heeded, if it is `on`.
+
+    Its mean log scores count `weight` times the first stage's in naming an event, and a score above `reject` for
+    background costs a candidate its evidence.
+    """
+
+    on: bool = False
+    weight: float = 0.3
+    reject: float = 0.8
+
+
 STANDARD_CLASSES = (
     ClassSpec("footsteps", speed_m_s=2, pause_s=18),
     ClassSpec("digging", pause_s=30),
@@ -74,6 +88,8 @@ class Model:
     harmless_thresholds: Thresholds = Thresholds(0.5, 2.5)
     trained_on: dict[str, Any] = field(default_factory=dict, repr=False)
     scores: dict[str, Any] = field(default_factory=dict, repr=False)
+    second: ClipModel | None = field(default=None, repr=False)  # its classes are the threats, then background
+    advice: Advice = Advice()
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -95,11 +111,22 @@ class Model:
     @cached_property
     def hash(self) -> str:
         """Differs between any two models that could give different events."""
-        return hashlib.sha256(json.dumps(self._settings()).encode() + weights_of(self.network)).hexdigest()[:16]
+        settings = [self._settings(), self.second and self.second.settings()]
+        return hashlib.sha256(json.dumps(settings).encode() + as_bytes(self._weights())).hexdigest()[:16]
 
     def save(self, folder: PathLike) -> None:
         """Write the folder. An older model there is replaced once this one is whole."""
-        write_folder(folder, {**self._settings(), "trained_on": self.trained_on, "scores": self.scores}, self.network)
+        card = {**self._settings(), "trained_on": self.trained_on, "scores": self.scores}
+        write_folder(folder, card | (self.second.card() if self.second else {}), self._weights())
+
+    def with_second_opinion(self, on: bool | None) -> Model:
+        """None leaves it as the model has it."""
+        if on and not self.second:
+            raise ModelError("this model has no second stage to give an opinion")
+        return self if on is None else replace(self, advice=replace(self.advice, on=on))
+
+    def _weights(self) -> Weights:
+        return {**self.network.state_dict(), **(self.second.weights() if self.second else {})}
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -109,6 +136,7 @@ class Model:
             "grid": {"row_s": ROW_S, "cell_m": self.features.cell_m},
             "classes": [asdict(kind) for kind in self.classes],
             "thresholds": {"threats": asdict(self.threat_thresholds), "harmless": asdict(self.harmless_thresholds)},
+            "second_opinion": asdict(self.advice),
         }
 
 
@@ -122,9 +150,11 @@ def load_model(folder: PathLike | Model | None = None) -> Model:
         features = FeatureSpec(tuple(map(tuple, card["bands_hz"])), card["filter_order"], card["grid"]["cell_m"])
         classes = tuple(ClassSpec(**kind) for kind in card["classes"])
         network = _network(card["architecture"], len(features.bands_hz), count_outputs(classes))
+        second = ClipModel.from_card(card, weights) if "clips" in card else None
         network.load_state_dict(weights)
         threats, harmless = (Thresholds(**card["thresholds"][group]) for group in ("threats", "harmless"))
-        return Model(network.eval(), features, classes, threats, harmless, card["trained_on"], card["scores"])
+        notes, advice = (card["trained_on"], card["scores"]), Advice(**card.get("second_opinion", {}))
+        return Model(network.eval(), features, classes, threats, harmless, *notes, second, advice)
 
 
 def _network(architecture: dict[str, Any], bands: int, outputs: int) -> Network:

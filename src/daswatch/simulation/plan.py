@@ -53,7 +53,7 @@ def plan_scene(
         raise UsageError(f"{count} threats could not be kept apart in this scene; raise --length or --duration")
     site = Site.draw(site_seed, layout, headway_s=log_uniform(np.random.default_rng([site_seed, 7]), 6, 45))
     start = as_utc(start) if start else START + timedelta(days=seed % 10_000)
-    return Scene(site, seed, duration_s, staged, traffic, weather, start)
+    return Scene(site, seed, duration_s, staged, traffic, weather, start, over_background=True)
 
 
 def _draw_layout(seed: int, length_m: float, rate_hz: float | None, spacing_m: float | None) -> Layout:

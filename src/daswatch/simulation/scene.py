@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +16,7 @@ from daswatch.simulation.render import Source, render
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import draw_speed, frame_rms, threat_source, with_strength
 from daswatch.simulation.traffic import STEP_S, Trip, trips
-from daswatch.types import THREATS, VEHICLE, Block, Label, Layout
+from daswatch.types import BACKGROUND, THREATS, VEHICLE, Block, Label, Layout
 
 START = datetime(2026, 3, 14, 9, tzinfo=UTC)
 APART_M, APART_S = 90.0, 35.0
@@ -105,8 +105,13 @@ class Scene:
         traffic: bool = True,
         weather: bool | None = None,
         start: datetime = START,
+        over_background: bool = False,
     ) -> None:
-        """`weather` is wind and rain; left out, each comes by chance."""
+        """`weather` is wind and rain; left out, each comes by chance.
+
+        Strengths count from the site's noise floor or, with `over_background`, from all that is usually heard
+        there: hum, weather and the rumble of a busy road too.
+        """
         rng = np.random.default_rng([seed, 1])
         layout = self.layout = site.layout
         self.site, self.seed, self.duration_s, self.weather, self.start = (site, seed, duration_s, weather, start)
@@ -117,8 +122,15 @@ class Scene:
         for trip in trips(rng, site.road, duration_s) if traffic else ():
             self.sources += trip.sources
             self.labels += self._vehicle_labels(trip)
-        self.sources += stage(rng, site, threats, site.noise_rms)
+        self.sources += stage(rng, site, threats, self._usual_rms() if over_background and threats else site.noise_rms)
         self.labels.sort(key=lambda label: label.start)
+
+    @property
+    def background(self) -> Label:
+        """Says that nothing happened but what the other labels say."""
+        middle_m = (self.layout.first_channel_m + self.layout.last_channel_m) / 2
+        whole = _label(BACKGROUND, self.start, np.array([0, self.duration_s]), np.full(2, middle_m))
+        return replace(whole, width_m=round(self.layout.length_m, 1))
 
     def blocks(self) -> Iterator[Block]:
         site, layout = self.site, self.layout
@@ -144,6 +156,12 @@ class Scene:
                 np.ascontiguousarray(samples.T), layout, self.start + timedelta(seconds=done / layout.rate_hz)
             )
             done += samples.shape[1]
+
+    def _usual_rms(self) -> np.ndarray:
+        """Each channel's median level over the first minute."""
+        early = takewhile(lambda block: block.start < self.start + timedelta(seconds=60), self.blocks())
+        frames = np.hstack([frame_rms(block.samples.T, block.rate_hz) for block in early])
+        return np.maximum(self.site.noise_rms, np.median(frames, axis=1))
 
     def _vehicle_labels(self, trip: Trip) -> Iterator[Label]:
         """Straight tracks for the parts of a trip that are moving and beside the fibre."""

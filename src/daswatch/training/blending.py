@@ -1,6 +1,6 @@
 """Averaging a fine-tuned network with the one that it started from.
 
-A few minutes of labels pull a network away from what thousands of sites taught it. Halfway back it raises fewer
+A few minutes of labels pull a network away from what thousands of sites taught it. Nearer its start it raises fewer
 nuisance events for as many threats found, so it goes as far back as the site's own labels allow.
 """
 
@@ -13,7 +13,8 @@ from daswatch.models.model import Model
 from daswatch.training.assess import assess
 from daswatch.training.examples import Example
 
-SHARES = (0.5, 0.75)
+SHARES = (0.25, 0.5, 0.75)
+SPARED = 1 / 8  # of the labelled threats: some lie under traffic, and are only ever learnt by heart
 EVIDENCE = 4.5  # low, so that a false alarm that is only half unlearnt still counts
 
 
@@ -29,6 +30,7 @@ def blend(model: Model, base: Model, examples: Sequence[Example]) -> float:
         return len(scores.nuisances), sum(not outcome.named for outcome in scores.outcomes)
 
     nuisances, unnamed = mistakes()
+    unnamed += int(SPARED * sum(label.label in model.threats for example in examples for label in example.labels))
     for share in SHARES:
         model.network.load_state_dict({name: share * value + (1 - share) * start[name] for name, value in own.items()})
         now = mistakes()

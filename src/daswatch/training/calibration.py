@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from daswatch.training.event_scores import EventScores, poisson_upper
 
 # On simulated sites, each further ten times fewer nuisance events took about this much more evidence.
-EVIDENCE_PER_DECADE = 4.0
+EVIDENCE_PER_DECADE = 12.0
 MIN_EVIDENCE = 2.0
-USUAL_PER_KM_DAY = 1000.0  # a high guess at the rate with the least evidence, for when the data cannot tell
+USUAL_PER_KM_DAY = 100.0  # the usual rate with the least evidence, for when the data cannot tell
 MARGIN = 1.2  # over the evidence that silenced the nuisances in validation
 
 

@@ -93,9 +93,9 @@ def split_clips(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip
     return [clip for clip in clips if clip.recording not in held], [clip for clip in clips if clip.recording in held]
 
 
-def augmented(rng: Generator, traces: np.ndarray, length: int) -> np.ndarray:
+def augmented(rng: Generator, traces: np.ndarray, length: int, variety: float = 1) -> np.ndarray:
     """A window of one channel as another soil, another pace and another noise floor might give it."""
-    trace, pace = traces[rng.integers(len(traces))], np.exp(rng.uniform(-0.25, 0.25))
+    trace, pace = traces[rng.integers(len(traces))], np.exp(variety * rng.uniform(-0.25, 0.25))
     span = min(round(length * pace), 2 * len(trace))
     padded = np.pad(trace, max(span - len(trace), 0) + span // 10, "symmetric")
     first = rng.integers(len(padded) - span + 1)
@@ -103,9 +103,9 @@ def augmented(rng: Generator, traces: np.ndarray, length: int) -> np.ndarray:
     octaves = np.log2(np.arange(1, len(spectrum) + 1) / (length / 2))
     tilt, hiss = (np.exp(np.interp(octaves, np.arange(-8, 1, 2), rng.normal(0, spread, 5))) for spread in (0.45, 0.8))
     noise = rng.standard_normal(2 * len(spectrum)).view(complex) * hiss
-    spectrum = spectrum * tilt
+    spectrum = spectrum * tilt**variety
     spectrum[0] = 0
-    spectrum += noise * (np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** rng.uniform(-2, -0.3))
+    spectrum += noise * (variety * np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** rng.uniform(-2, -0.3))
     return fft.irfft(spectrum, length) * rng.choice([-1, 1])
 
 
@@ -121,28 +121,44 @@ def fit_clips(
     if len(classes) < 2:
         raise InputError(f"there is only the class {classes[0]!r}; training needs a folder for each of two or more")
     torch.manual_seed(options.seed)
-    model = ClipModel(network := spec.network(len(classes)), spec, classes)
+    model = ClipModel(spec.network(len(classes)), spec, classes)
     by_class = [[spec.resampled(clip.traces, clip.rate_hz) for clip in clips if clip.label == name] for name in classes]
+    watched = [replace(clip, traces=clip.traces[:1]) for clip in validation[:: len(validation) // MAX_VALIDATED + 1]]
+    error_of = (lambda: 1 - score_clips(model, watched, judge(model, watched)[0])["accuracy"]) if watched else None
     schedule, batch = options.schedule()
+    return model, train_network(model, by_class, schedule, batch, options.seed, device, checkpoint, error_of, progress)
+
+
+def train_network(
+    model: ClipModel,
+    by_class: Sequence[Sequence[np.ndarray]],
+    schedule: Schedule,
+    batch: int,
+    seed: int,
+    device: torch.device | None,
+    checkpoint: Path | None,
+    error_of: Callable[[], float] | None,
+    progress: Callable[[float], None],
+    variety: float = 1,
+) -> History:
+    """`by_class` holds each class's clips, [channel, time], at the model's rate. Every class is drawn as often."""
+    network, spec, present = model.network.to(device), model.spec, np.flatnonzero([len(one) for one in by_class])
 
     def draw(rng: Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        labels = rng.integers(len(classes), size=count)
-        windows = np.array([augmented(rng, by_class[k][rng.integers(len(by_class[k]))], spec.length) for k in labels])
-        traces, images = spec.inputs(windows)
+        labels = present[rng.integers(len(present), size=count)]
+        clips = (by_class[k][rng.integers(len(by_class[k]))] for k in map(int, labels))
+        traces, images = spec.inputs(np.array([augmented(rng, clip, spec.length, variety) for clip in clips]))
         return traces.to(device), images.to(device), torch.from_numpy(labels).to(device)
 
     def loss_of(rng: Generator, step: int) -> Tensor:
         traces, images, labels = draw(rng, batch)
         return functional.cross_entropy(network.head(network.embed(traces, images)), labels, label_smoothing=0.05)
 
-    network.to(device)
     if isinstance(network, DbnLstm):
-        network.pretrain(draw(np.random.default_rng(options.seed), 512)[0])
-    watched = [replace(clip, traces=clip.traces[:1]) for clip in validation[:: len(validation) // MAX_VALIDATED + 1]]
-    error_of = (lambda: 1 - score_clips(model, watched, judge(model, watched)[0])["accuracy"]) if watched else None
-    history = Loop(network, schedule, options.seed, checkpoint).run(loss_of, error_of, progress)
+        network.pretrain(draw(np.random.default_rng(seed), 512)[0])
+    history = Loop(network, schedule, seed, checkpoint).run(loss_of, error_of, progress)
     network.cpu()
-    return model, history
+    return history
 
 
 def judge(model: ClipModel, clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ class Validation:
 
     def __init__(self, model: Model, data: TrainingData, recipe: Recipe, device: torch.device) -> None:
         plain = replace(recipe, method="supervised", augment=False, batch=4 if recipe.batch <= 8 else 32)
-        mixer, rng = Mixer(model, data.validation, (), plain), np.random.default_rng(0)
+        mixer, rng = Mixer(model, TrainingData(data.validation, ()), plain), np.random.default_rng(0)
         self.model = model
         self.batches = [
             tuple(part.to(device) for part in mixer.batch(rng)) for _ in range(VALIDATION_BATCHES if mixer.kinds else 0)
@@ -59,7 +59,7 @@ def fit(
     """Train `model.network` in place. With a folder for `checkpoints`, a run that was stopped goes on."""
     device = device or torch.device("cpu")
     network = model.network.to(device)
-    mixer, validation = (Mixer(model, data.site, data.simulated, recipe), Validation(model, data, recipe, device))
+    mixer, validation = (Mixer(model, data, recipe), Validation(model, data, recipe, device))
     alphas = {"sslae": [recipe.alpha], "supervised": [1.0], "frozen": [0.0, 1.0]}[recipe.method]
     schedule = replace(recipe.schedule, steps=recipe.schedule.steps // len(alphas))
 

@@ -16,7 +16,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from daswatch.errors import DivergedError, UsageError
+from daswatch.errors import DivergedError
 from daswatch.files import replacing
 
 WARM_UP_STEPS = 30
@@ -43,14 +43,6 @@ class History:
     steps: list[int]
     loss: list[float]
     error: list[float]
-
-
-def choose_device(name: str) -> torch.device:
-    if name not in ("auto", "cpu", "cuda"):
-        raise UsageError(f"--device must be auto, cpu or cuda, not {name!r}")
-    if name == "cuda" and not torch.cuda.is_available():
-        raise UsageError("--device cuda needs an NVIDIA GPU and a CUDA build of PyTorch, and this machine lacks one")
-    return torch.device("cuda" if name == "cuda" else "cpu")
 
 
 class Loop:

@@ -21,9 +21,9 @@ from daswatch.training.recipe import Recipe
 from daswatch.types import BACKGROUND, Label
 
 DENSE_OUTPUTS = (56, 28)
-SHARES = {"event": 0.25, "background": 0.3, "unlabelled": 0.2, "simulated": 0.25}
+SHARES = {"event": 0.2, "background": 0.15, "suspect": 0.2, "unlabelled": 0.15, "simulated": 0.3}
 OVERLAID = 0.4
-SURE_ABSENT, SURE_PRESENT = 0.1, 0.9
+SURE_ABSENT = 0.1
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class TrainingData:
     site: Sequence[Example]
     validation: Sequence[Example]
     simulated: Sequence[Example] = field(default_factory=list)
+    suspects: Sequence[Example] = field(default_factory=list)
 
 
 class Anchors:
@@ -71,13 +72,15 @@ def cropper_for(model: Model) -> Cropper:
 
 
 class Mixer:
-    """Labelled events, labelled background, unlabelled stretches and simulated scenes, alone or overlaid."""
+    """Labelled events, background and its suspects, unlabelled stretches and simulated scenes, alone or overlaid."""
 
-    def __init__(self, model: Model, site: Sequence[Example], simulated: Sequence[Example], recipe: Recipe) -> None:
+    def __init__(self, model: Model, data: TrainingData, recipe: Recipe) -> None:
+        site, simulated = data.site, data.simulated
         self.model, self.site, self.recipe, self.cropper = model, site, recipe, cropper_for(model)
         self.anchors = {
             "event": Anchors(self.cropper, site, model.names),
             "background": Anchors(self.cropper, site, [BACKGROUND]),
+            "suspect": Anchors(self.cropper, data.suspects, [BACKGROUND]),
             "simulated": Anchors(self.cropper, simulated, (*model.threats, BACKGROUND)),
         }
         self.areas = np.cumsum([example.area for example in site])
@@ -87,7 +90,10 @@ class Mixer:
         self.toppings = [kind for kind in ("event", "simulated") if usable[kind]]
 
     def batch(self, rng: Generator, guess: bool = False) -> tuple[Tensor, Tensor]:
-        """With `guess`, the network's own sure answers stand in for the labels that unlabelled crops lack."""
+        """With `guess`, unlabelled crops count as quiet where the network is sure that they are.
+
+        Its sure threats are not learnt from, since a recurring false alarm would then teach itself.
+        """
         shares = np.array([SHARES[kind] for kind in self.kinds])
         # Evenly spaced draws give each batch nearly the intended mix.
         spots = (np.arange(self.recipe.batch) + rng.random()) / self.recipe.batch * shares.sum()
@@ -113,7 +119,7 @@ class Mixer:
         levels = collate(crops)[0].to(next(network.parameters()).device)
         scores = network(levels).sigmoid()[:, : len(self.model.classes)]
         nearby = torch.nn.functional.max_pool2d(scores, (7, 5), stride=1, padding=(3, 2))
-        guesses = scores.where(nearby > SURE_PRESENT, torch.nan).masked_fill(nearby < SURE_ABSENT, 0)
+        guesses = torch.where(nearby < SURE_ABSENT, 0, torch.nan)
         network.train()
         for crop, guess in zip(crops, guesses.permute(0, 2, 3, 1).cpu().numpy(), strict=True):
             np.copyto(crop.targets, guess, where=np.isnan(crop.targets))

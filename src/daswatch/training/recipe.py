@@ -30,6 +30,12 @@ class Recipe:
         if self.schedule.steps < 2 or not self.schedule.learning_rate > 0 or self.batch < 1:
             raise UsageError("--steps must be at least 2, and the learning rate and the batch above 0")
 
+    def second_schedule(self, pretrained: bool) -> Schedule:
+        """A site gives the second stage few examples, so one that is already trained is only nudged."""
+        return Schedule(
+            max(2, self.schedule.steps // (12 if pretrained else 5)), 0.0004 if pretrained else 0.004, checks=4
+        )
+
     @classmethod
     def default(cls, dense: bool, pretrained: bool) -> Recipe:
         return cls(Schedule(1200, 0.002) if pretrained else Schedule(1600, 0.015), batch=4 if dense else 24)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
@@ -17,20 +17,23 @@ from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.pieces import Source
 from daswatch.models.dense import DenseSSLAE
+from daswatch.models.devices import choose_device
 from daswatch.models.folder import check_model_folder
-from daswatch.models.model import Model, load_model
+from daswatch.models.model import Advice, Model, load_model
 from daswatch.simulation.corpus import varied_scene
 from daswatch.training.assess import assess
 from daswatch.training.blending import blend
 from daswatch.training.calibration import calibrate
 from daswatch.training.examples import is_stored, store_scene, stored_scene
 from daswatch.training.fit import fit
-from daswatch.training.loop import History, choose_device
+from daswatch.training.loop import History
 from daswatch.training.mixer import TrainingData
 from daswatch.training.recipe import Recipe
+from daswatch.training.second_stage import candidates, fit_second
 from daswatch.training.site_data import SiteData
 from daswatch.training.split import split
 from daswatch.training.starting_point import PRESETS, Bands, classes_for, starting_model
+from daswatch.training.suspects import suspects
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
 
@@ -104,7 +107,7 @@ class Job:
                 store_scene(varied_scene(REPLAY_SEEDS + k, rate_hz), model.features, path)
             simulated.append(stored_scene(path, model, folder))
             progress("Simulating threats", (k + 1) / self.recipe.simulated_scenes)
-        return TrainingData(site, validation, simulated)
+        return TrainingData(site, validation, simulated, suspects(model, site) if self.base else [])
 
     def finish(self, data: TrainingData, recipe: Recipe, folder: Path, progress: Progress, **notes: Any) -> Model:
         """Fit, blend, calibrate and save."""
@@ -124,8 +127,35 @@ class Job:
         model = replace(
             model, threat_thresholds=thresholds, trained_on=self._provenance(recipe, history) | notes, scores=scores
         )
+        model = self._with_second_stage(model, data, recipe, folder, partial(progress, "Training the second stage"))
         model.save(self.out)
         return model
+
+    def _with_second_stage(
+        self, model: Model, data: TrainingData, recipe: Recipe, folder: Path, progress: Callable[[float], None]
+    ) -> Model:
+        """It is heeded only if it was in the model that it comes from, and still has the same classes."""
+        if not model.threats or not isinstance(model.network, DenseSSLAE):
+            return replace(model, second=None, advice=Advice())
+        kept, clips = [label for example in data.site for label in example.labels], []
+        for recording, labels in self.site.labels.items():
+            if labels:
+                own = [label for label in kept if label.file in {one.file for one in labels}]
+                clips += candidates(model, recording.blocks(), own)
+        for k in range(recipe.simulated_scenes // 4):
+            scene = varied_scene(REPLAY_SEEDS + k)
+            clips += candidates(model, scene.blocks(), [scene.background, *scene.labels])
+        second = fit_second(
+            model,
+            clips,
+            recipe.second_schedule(model.second is not None),
+            self.options.seed,
+            self.device,
+            folder / "second.safetensors",
+            progress,
+        )
+        on = bool(model.advice.on and second and model.second and second.classes == model.second.classes)
+        return replace(model, second=second, advice=replace(model.advice, on=on))
 
     def _provenance(self, recipe: Recipe, history: History) -> dict[str, Any]:
         total_s = sum(recording.duration_s for recording in self.site.labels)

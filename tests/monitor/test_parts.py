@@ -1,0 +1,80 @@
+import json
+import threading
+
+import numpy as np
+import pytest
+from helpers import at, noise
+from hypothesis import given
+from hypothesis import strategies as st
+from receivers import wait_for
+from sites import site_file, stored
+
+from daswatch import InputError
+from daswatch.alarms.site import load_site
+from daswatch.io.optodas import StreamHeader, header_message, packet_message
+from daswatch.io.ticks import Ticker
+from daswatch.monitor import service, stream
+
+HEADER = {
+    **{
+        "bytesPerPackage": 20,
+        "nPackagesPerMessage": 4,
+        "nChannels": 10,
+        "dataType": "short",
+        "dt": 500,
+        "dtUnit": "us",
+        "dx": 2.0,
+    },
+    "roiTable": [{"roiStart": 40, "roiEnd": 63, "roiDec": 4}, {"roiStart": 400, "roiEnd": 412, "roiDec": 4}],
+}
+
+
+def parse(values, *overrides):
+    return StreamHeader.parse(memoryview(json.dumps(values).encode()), *(overrides or (None, None)))
+
+
+def test_each_region_is_a_stretch_of_its_own():
+    samples = np.arange(40, dtype=np.int16).reshape(4, 10)
+    near, far = parse(HEADER).blocks(memoryview((5 * 10**9).to_bytes(8, "little") + samples.tobytes()))
+    assert (near.rate_hz, near.first_channel_m, far.first_channel_m, far.start.timestamp()) == (2000, 20, 200, 5)
+    assert np.array_equal(np.hstack([near.samples, far.samples]), samples) and far.layout.channels == 4
+    assert [one.first_channel_m for one in parse(HEADER, 8, -5).stretches] == [-5, 715]
+
+
+@pytest.mark.parametrize("change", [{"nChannels": 11}, {"dt": 0}, {"dataType": "half"}, {"roiTable": []}])
+def test_a_header_that_makes_no_sense_is_refused(change):
+    with pytest.raises(InputError, match="header"):
+        parse(HEADER | change)
+
+
+@given(st.lists(st.integers(1, 1799), max_size=8), st.sampled_from([200, 333.3, 625]))
+def test_ticks_do_not_depend_on_the_blocks(cuts, rate_hz):
+    block = noise(10, 2, rate_hz).cut(7, 1807)
+
+    def ticks(edges):
+        ticker = Ticker(block.layout, 0.5)
+        parts = [block.cut(max(0, first - 5), stop) for first, stop in zip(edges, [*edges[1:], None], strict=True)]
+        return [tick.samples for part in parts for tick in ticker.push(part)] + [one.samples for one in ticker.flush()]
+
+    found = ticks(sorted({0, *cuts}))
+    assert list(map(len, found)) == list(map(len, ticks([0]))) and np.array_equal(np.concatenate(found), block.samples)
+
+
+def test_a_queue_that_grows_raises_falling_behind_and_then_drops_its_oldest(tmp_path, monkeypatch):
+    monkeypatch.setattr(service, "BEHIND_FOR_S", 0)
+    monkeypatch.setattr(stream, "MOST_BYTES", 40 * 200 * 12 * 4)
+    source, block = stream.StreamSource("tcp://127.0.0.1:1", None, None, threading.Event()), noise(60)
+    assert not source._decode(memoryview(packet_message(block.cut(0, 200)))), "data before a header"
+    source._decode(memoryview(header_message(block.cut(0, 200))))
+    for k in range(60):
+        source._decode(memoryview(packet_message(block.cut(200 * k, 200 * k + 200))))
+    assert (source.backlog_s, source.blocks[0].start) == (40, at(20))
+    with service.Monitor(load_site(site_file(tmp_path)), source) as monitor:
+        (thread := threading.Thread(target=monitor.run)).start()
+        try:
+            wait_for(
+                lambda: [(row["class"], row["state"]) for row in stored(tmp_path)] == [("falling_behind", "ended")]
+            )
+        finally:
+            monitor.stop.set()
+            thread.join()

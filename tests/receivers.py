@@ -1,0 +1,59 @@
+"""Real servers on loopback for the outputs to talk to."""
+
+import json
+import socket
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(condition, timeout_s=60):
+    deadline = time.monotonic() + timeout_s
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.02)
+    return result
+
+
+class Webhook:
+    """`answer` gives the status for a message. Only those that it accepts are kept, each with when it came."""
+
+    def __init__(self, answer=lambda message: 200):
+        self.answer, self.port, self.server = answer, free_port(), None
+        self.url = f"http://127.0.0.1:{self.port}/alarms"
+        self.messages, self.requests, self.times = [], [], []
+
+    def start(self):
+        hook = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = self.rfile.read(int(self.headers["Content-Length"]))
+                if (status := hook.answer(message := json.loads(body))) == 200:
+                    hook.times.append(time.time())
+                    hook.requests.append((self.headers, body))
+                    hook.messages.append(message)
+                self.send_response(status)
+                self.end_headers()
+
+            def log_message(self, *arguments):
+                pass
+
+        self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        self.server.handle_error = lambda *arguments: None  # a killed monitor leaves requests half sent
+        threading.Thread(target=self.server.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def stop(self, *error):
+        if self.server:
+            self.server.shutdown()
+            self.server.server_close()
+        self.server = None
+
+    __enter__, __exit__ = start, stop

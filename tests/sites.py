@@ -1,0 +1,60 @@
+"""Site files, and monitors that run on them."""
+
+import threading
+from contextlib import contextmanager
+
+from daswatch.alarms.site import load_site
+from daswatch.alarms.store import Filter, Store
+from daswatch.io.formats.prodml import write_prodml
+from daswatch.monitor.service import Monitor
+
+
+def site_file(folder, text=""):
+    (path := folder / "site.toml").write_text(f'name = "North"\nstore = "north.db"\n{text}', encoding="utf-8")
+    return path
+
+
+def write_files(folder, block, seconds=10, only=None):
+    folder.mkdir(exist_ok=True)
+    size = round(seconds * block.rate_hz)
+    for k, first in enumerate(range(0, len(block.samples), size)):
+        if only is None or k in only:
+            write_prodml(folder / f"part{k}.h5", block.cut(first, first + size), 10)
+
+
+@contextmanager
+def running(path):
+    """A monitor on a thread of this process."""
+    errors = []
+
+    def run():
+        try:
+            monitor.run()
+        except Exception as error:
+            errors.append(error)
+
+    with Monitor(load_site(path)) as monitor:
+        (thread := threading.Thread(target=run)).start()
+        try:
+            yield monitor
+        finally:
+            monitor.stop.set()
+            thread.join()
+            if errors:
+                raise errors[0]
+
+
+def replay(folder, block, text=""):
+    """The alarms that a monitor raises on `block`."""
+    write_files(folder / "recordings", block)
+    with Monitor(load_site(site_file(folder, f'{text}\n[source]\nreplay = "recordings"\nspeed = inf\n'))) as monitor:
+        monitor.run()
+    return stored(folder)
+
+
+def stored(folder, table="alarms"):
+    return list(Store(folder / "north.db").every(table, Filter()))
+
+
+def classes(rows):
+    return sorted(row["class"] for row in rows)
