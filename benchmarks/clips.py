@@ -1,4 +1,4 @@
-"""The second paper's comparison of networks, and an ablation: train on one simulated site, and test on another.
+"""The second paper's comparison of networks, and an ablation: train on one simulated site, and test on three others.
 
 python benchmarks/clips.py WORK_FOLDER [NAME...]
 """
@@ -19,27 +19,35 @@ from daswatch.datasets.clips import Clip, strongest_channels
 from daswatch.datasets.cutting import cut_blocks, plan_cuts
 from daswatch.simulation.scene import Scene, plan_threats
 from daswatch.simulation.site import Site
+from daswatch.simulation.threats import frame_rms
 from daswatch.training.clip_training import ClipOptions, fit_clips, judge, score_clips
 from daswatch.types import Layout
 
 LAYOUT, PER_CLASS = Layout(1000, 8, 100), 200
+MANY = "GRT, compact, with its clips from ten sites"
 RUNS = {
     "GRT, compact": ClipOptions(),
-    **{name: ClipOptions(name) for name in ("cnn-dense", "dbn-lstm", "cdil-cbam", "cdil-bilstm-cbam", "grt-paper")},
+    MANY: ClipOptions(),
+    **{name: ClipOptions(name) for name in ("cnn-dense", "dbn-lstm", "cdil-cbam", "cdil-bilstm-cbam")},
     **{f"{branch} branch alone": ClipOptions(branches=(branch,)) for branch in ("sequence", "gasf", "recurrence")},
     **{f"{fusion} fusion": ClipOptions(fusion=fusion) for fusion in ("weighted", "sum")},
     "two blocks with feed-forward": ClipOptions(depth=2, feed_forward=True),
     "no BiLSTM": ClipOptions(bilstm=False),
     **{f"denoised by {method}": ClipOptions(denoiser=method) for method in ("vmd-swttv", "wiener")},
+    "grt-paper": ClipOptions("grt-paper", steps=600 if torch.cuda.is_available() else 60),
 }
 
 
-def site_clips(work, seed):
-    """Threats of 10 to 25 dB in scenes without traffic, and vehicles in scenes without threats."""
+def site_clips(work, seed, count=PER_CLASS):
+    """Threats in scenes without traffic, and vehicles in scenes without threats, each heard at 10 dB or more."""
     if not (path := work / f"site-{seed}.npz").exists():
         site, found = Site.draw(seed, LAYOUT, headway_s=12), {"hammering": [], "machinery": [], "vehicle": []}
+        still = np.concatenate(
+            [block.samples for block in Scene(site, seed, 40, traffic=False, weather=False).blocks()]
+        )
+        quiet = np.median(frame_rms(still.T, 1000), axis=1)
         for k in range(100):
-            wanted = [name for name, clips in found.items() if len(clips) < PER_CLASS]
+            wanted = [name for name, clips in found.items() if len(clips) < count]
             if not wanted:
                 break
             names = [name for name in wanted if name != "vehicle"]
@@ -52,8 +60,10 @@ def site_clips(work, seed):
             for cut, samples in cut_blocks(
                 scene.blocks(), plan_cuts(scene.labels, LAYOUT, 2.5, 8 if names else 3), 2.5
             ):
-                found[cut.label.label].append(np.resize(strongest_channels(samples), (3, 2500)))
-        np.savez(path, **{name: clips[:PER_CLASS] for name, clips in found.items()})
+                loud = np.percentile(frame_rms(samples.T, 1000), 95, axis=1) / quiet[cut.channels]
+                if loud.max() >= 10 ** (10 / 20):
+                    found[cut.label.label].append(np.resize(strongest_channels(samples), (3, 2500)))
+        np.savez(path, **{name: clips[:: max(1, len(clips) // count)][:count] for name, clips in found.items()})
     return [
         Clip("", name, str(k), traces, 1000) for name, clips in np.load(path).items() for k, traces in enumerate(clips)
     ]
@@ -72,10 +82,14 @@ def forest(train, test):
     return trained.score(features(test), [clip.label for clip in test])
 
 
-def measure(options, train, test):
+def shown(accuracies):
+    return ", ".join(f"{100 * one:.1f}" for one in accuracies)
+
+
+def measure(options, train, tests):
     start = time.process_time()
-    model, _ = fit_clips(train, [], options, torch.device("cpu"))
-    train_s, trace, times = time.process_time() - start, test[0].traces[:1], []
+    model, _ = fit_clips(train, [], options, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
+    train_s, trace, times = time.process_time() - start, train[0].traces[:1], []
     for _ in range(9):
         start = time.process_time()
         model.judge([trace])
@@ -85,7 +99,7 @@ def measure(options, train, test):
         model.network.embed(*model.spec.inputs(trace))
     torch.backends.mkldnn.enabled = True
     return {
-        "accuracy": score_clips(model, test, judge(model, test)[0])["accuracy"],
+        "accuracy": shown(score_clips(model, test, judge(model, test)[0])["accuracy"] for test in tests),
         "parameters": sum(one.numel() for one in model.network.parameters()),
         "mega_madds": counter.get_total_flops() / 2e6,
         "verdict_ms": 1000 * float(np.median(times)),
@@ -96,15 +110,17 @@ def measure(options, train, test):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     (work := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
-    train, test = site_clips(work, 41), site_clips(work, 42)
+    train, tests = site_clips(work, 41), [site_clips(work, seed) for seed in (42, 45, 46)]
     print(
         machine(),
-        "| Network | Accuracy | Parameters | M multiply-adds | Trace to verdict, ms | Training, s |",
+        "| Network | Accuracy on each test site, % | Parameters | M multiply-adds | Trace to verdict, "
+        "ms | Training, s |",
         sep="\n",
     )
-    print(f"|---|--:|--:|--:|--:|--:|\n| random forest | {forest(train, test):.1%} | | | | |")
+    print(f"|---|--:|--:|--:|--:|--:|\n| random forest | {shown(forest(train, test) for test in tests)} | | | | |")
     for name in sys.argv[2:] or RUNS:
         if not (path := work / f"{name}.json").exists():
-            path.write_text(json.dumps(measure(RUNS[name], train, test)))
-        row = "| {} | {accuracy:.1%} | {parameters:,} | {mega_madds:.1f} | {verdict_ms:.1f} | {train_s:.0f} |"
+            own = [clip for seed in range(50, 60) for clip in site_clips(work, seed, 20)] if name == MANY else train
+            path.write_text(json.dumps(measure(RUNS[name], own, tests)))
+        row = "| {} | {accuracy} | {parameters:,} | {mega_madds:.1f} | {verdict_ms:.1f} | {train_s:.0f} |"
         print(row.format(name, **json.loads(path.read_text())), flush=True)

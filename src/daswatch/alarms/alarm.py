@@ -63,6 +63,11 @@ class Alarm:
         """An alarm that ended while nobody looked still does."""
         return not self.verdict and (self.ongoing or not self.acknowledged)
 
+    @property
+    def rank(self) -> tuple[int, bool, datetime]:
+        """The worst, among those going on, among the newest, is highest."""
+        return SEVERITIES.index(self.severity), self.ongoing, self.start
+
     def as_json(self) -> dict[str, Any]:
         values = {"class" if one.name == "label" else one.name: getattr(self, one.name) for one in fields(self)}
         return values | {"start": iso(self.start), "end": iso(self.end), "state": self.state}

@@ -19,7 +19,6 @@ from daswatch.errors import StoreError, UsageError
 from daswatch.types import Event
 
 MOST_UNSAVED_EVENTS = 100_000
-ACTIONS = ("acknowledge", "correct", FALSE_ALARM, REAL, "note")
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,7 @@ class Desk:
         return self.book.alarms.get(id) or self.store.alarm(id)
 
     def act(self, alarm: Alarm, action: str, who: str, note: str = "", label: str = "") -> Alarm:
-        """Do one of `ACTIONS` in an operator's name."""
+        """In an operator's name: acknowledge, correct, note, or dismiss with a verdict."""
         with self.lock:
             alarm = self.alarm(alarm.id) or alarm
             if action == "correct":

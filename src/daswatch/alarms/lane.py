@@ -37,6 +37,11 @@ class Tick:
     finished: list[Event]
 
 
+def _detector(model: Model, rules: Rules, device: str, on_levels: LevelWatcher | None) -> Detector:
+    shown = model.with_second_scores() if rules.site.console else model
+    return Detector(shown, on_levels, sensitivity=rules.sensitivity, device=device)
+
+
 class Lane:
     STATE = ("ticker", "cuts", "due_s", "cut_s", "gap_s", "dead_for")
 
@@ -44,7 +49,7 @@ class Lane:
         self, layout: Layout, model: Model, rules: Rules, device: str = "cpu", on_levels: LevelWatcher | None = None
     ) -> None:
         self.layout, self.rules = layout, rules
-        self.detector = Detector(model, on_levels, sensitivity=rules.sensitivity, device=device)
+        self.detector = _detector(model, rules, device, on_levels)
         self.detector.check(layout, np.inf)
         self.outgoing: tuple[Detector, float] | None = None  # the last model's detector, and when it stops
         self.ticker, self.cuts = Ticker(layout, TICK_S), CutFinder(layout)
@@ -76,10 +81,7 @@ class Lane:
     def switch(self, model: Model, rules: Rules) -> list[Event]:
         """Go on with another model. Both run side by side until the new one has heard enough."""
         finished, old = self._retire(), self.detector
-        self.rules, self.detector = (
-            rules,
-            Detector(model, old.on_levels, sensitivity=rules.sensitivity, device=old.device),
-        )
+        self.rules, self.detector = (rules, _detector(model, rules, old.device, old.on_levels))
         if old.features and model.features == old.model.features:
             self.detector.inherit(copy.deepcopy(old.features))
         old.on_levels, self.outgoing = None, (old, (self.due_s or 0) + HANDOVER_S)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -113,6 +114,15 @@ class Store:
         """Those that need an operator, worst first."""
         return self._alarms("WHERE attention > 0 ORDER BY attention DESC, ongoing DESC, start DESC LIMIT ?", [most])
 
+    def count_waiting(self) -> Counter[str]:
+        rows = self.database.rows("SELECT attention, count(*) FROM alarms WHERE attention > 0 GROUP BY attention")
+        return Counter({SEVERITIES[rank - 1]: count for rank, count in rows})
+
+    def row(self, table: Table, id: str) -> Json:
+        if (row := self.database.one(f"SELECT body FROM {table} WHERE id = ?", [id])) is None:
+            raise UsageError(f"none of the {table} has that id")
+        return json.loads(row[0])
+
     def labelled(self) -> list[Alarm]:
         return self._alarms("WHERE labelled ORDER BY start")
 
@@ -145,6 +155,8 @@ class Store:
         self, table: Table, wanted: Filter, most: int, after: Json | None = None, newest: bool = True
     ) -> list[Json]:
         """Up to `most` rows that come after the one with this `start` and `id`."""
+        if wanted.state and table == "events":
+            raise UsageError("only alarms have a state")
         clauses = wanted.clauses()
         tests, values = list(clauses), list(clauses.values())
         if after:

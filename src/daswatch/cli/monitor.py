@@ -7,6 +7,7 @@ import logging
 import os
 import signal
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,7 +16,7 @@ from typer import Argument, Option
 from daswatch import wording
 from daswatch.cli.options import AsJson
 from daswatch.cli.terminal import printable, show, show_table, tell
-from daswatch.errors import UsageError
+from daswatch.extras import require
 
 if TYPE_CHECKING:
     from daswatch.monitor.service import Monitor
@@ -42,13 +43,18 @@ def monitor(
     from daswatch.monitor.service import Monitor
 
     service = Monitor(settings)
+    if settings.console:
+        require("console", "[console]")
+        from daswatch.console import app
+
+        app.check(settings, settings.console)
     if check:
         tell(f"{site}: no mistakes found.")
     else:
         serve(service)
 
 
-def serve(service: Monitor) -> None:
+def serve(service: Monitor, print_link: bool = False) -> None:
     """Run until a signal comes, with the log on standard error."""
     handler, log = logging.StreamHandler(), logging.getLogger("daswatch")
     handler.setFormatter(_Lines())
@@ -56,7 +62,13 @@ def serve(service: Monitor) -> None:
     log.setLevel(logging.INFO)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: service.stop.set())
-    with service:
+    with service, ExitStack() as stack:
+        if service.site.console:
+            from daswatch.console.app import serving
+
+            address, access = stack.enter_context(serving(service, service.site.console))
+            if print_link:
+                show(f"Open {address}/sign-in#key={access.keys[0].key}&name=Demo", bold=True)
         service.run()
 
 
@@ -78,8 +90,6 @@ def alarms(
     from daswatch.alarms.store import Filter, Store, Table
 
     settings = load_site(site)
-    if events and (state or rejected):
-        raise UsageError("--events goes with neither --state nor --rejected")
     wanted = Filter.parse(settings.timezone, since, until, zone, label, state)
     if out:
         export.check_export_path(out, settings.route is not None)

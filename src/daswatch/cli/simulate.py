@@ -11,9 +11,11 @@ from typing import Annotated, Any
 from typer import Option
 
 from daswatch.cli.detect import tell_coverage
+from daswatch.cli.monitor import serve
 from daswatch.cli.options import Seed
 from daswatch.cli.terminal import place, progress_bar, show, show_table, span, tell
 from daswatch.errors import UsageError
+from daswatch.extras import require
 
 
 def simulate(
@@ -76,8 +78,19 @@ def _play(seed: int, options: dict[str, Any], folder: Path | None, address: str 
             progress("Playing", (block.end - scene.start).total_seconds() / scene.duration_s)
 
 
-def demo(out: Annotated[Path, Option(metavar="DIR", help="Where the results go.")] = Path("daswatch-demo")) -> None:
-    """Simulate a scene, find its events and write a report."""
+def demo(
+    out: Annotated[Path, Option(metavar="DIR", help="Where the results go.")] = Path("daswatch-demo"),
+    live: Annotated[bool, Option("--live", help="Run the monitor and its console on a simulated site.")] = False,
+    port: Annotated[int, Option(min=0, max=65535, help="Of the console.")] = 8750,
+) -> None:
+    """Simulate a scene, find its events and write a report; or watch one live."""
+    if live:
+        require("console", "--live")
+        tell("Starting a simulated site. Ctrl-C stops it.")
+        from daswatch.console.demo import demo_monitor
+
+        serve(demo_monitor(out / "live", port), print_link=True)
+        return
     tell("Simulating a pipeline beside a road, then detecting. The first run also compiles the kernels.")
     from daswatch.batch import demo as batch
 

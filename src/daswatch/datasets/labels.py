@@ -67,7 +67,7 @@ class _RowReader:
                         self.files[_key(name.name or "/")[0]][_key(str(name))].append((recording, piece))
 
     def read(self, row: cells.Row) -> list[tuple[Recording, Label]]:
-        name = _class_name(row.get("class", ""))
+        name = class_name(row.get("class", ""))
         if name in FAULT_CLASSES:  # a table of alarms trains as it is
             return []
         places = self._find(row["file"]) if "file" in row else self.everywhere
@@ -156,7 +156,7 @@ class _RowReader:
         return self.hints.in_utc(time)
 
 
-def _class_name(cell: str) -> str:
+def class_name(cell: str) -> str:
     """A slip of the pen must not become a class of its own."""
     name = " ".join(unicodedata.normalize("NFKC", cell).lower().split()).rstrip(".,;!?")
     if not name:

@@ -7,7 +7,7 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -44,10 +44,12 @@ def write_table(path: PathLike, labels: Iterable[Label]) -> None:
         file.writelines(csv_lines(COLUMNS, map(as_row, labels)))
 
 
-def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> Iterator[str]:
-    for cells in chain([columns], ([_as_text(row.get(column)) for column in columns] for row in rows)):
-        csv.writer(line := io.StringIO()).writerow(cells)
-        yield line.getvalue()
+def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]], batch: int = 100) -> Iterator[str]:
+    """The text of a table, `batch` lines at a time."""
+    lines = chain([columns], ([_as_text(row.get(column)) for column in columns] for row in rows))
+    while some := list(islice(lines, batch)):
+        csv.writer(text := io.StringIO()).writerows(some)
+        yield text.getvalue()
 
 
 def _as_text(cell: object) -> object:

@@ -105,7 +105,6 @@ class Listener:
                 self.tracker.advise(track, own)
 
     def _strongest(self, samples: np.ndarray) -> np.ndarray | None:
-        """The channel whose loud moments stand highest over its quiet ones. The loudest may be merely noisy."""
         if len(samples) < self.length:
             return None
         traces = samples.T[np.isfinite(samples).all(axis=0) & (samples != samples[0]).any(axis=0)]
@@ -114,5 +113,12 @@ class Listener:
         traces = self.spec.resampled(traces - traces[:, :8].mean(axis=1, keepdims=True), self.layout.rate_hz)
         traces = signal.sosfilt(self.high_pass, traces[:, : self.spec.length])
         traces /= traces.std(axis=1, keepdims=True)
-        frames = np.sort(np.add.reduceat(traces**2, np.arange(0, traces.shape[1], traces.shape[1] // 80), axis=1))
-        return traces[np.argmax(frames[:, -4] / (frames[:, 20] + 1e-12))]
+        return traces[liveliest(traces)]
+
+
+def liveliest(traces: np.ndarray) -> int:
+    """The trace whose loud moments stand highest over its quiet ones. The loudest may be merely noisy."""
+    frames = np.sort(
+        np.add.reduceat(traces**2, np.linspace(0, traces.shape[1], 80, endpoint=False).astype(int), axis=1)
+    )
+    return int(np.argmax(frames[:, -4] / (frames[:, 20] + 1e-6 * frames[:, -1] + 1e-300)))

@@ -67,6 +67,9 @@ class Levels:
         for rows in waiting:
             yield from self._levels(rows)
 
+    def background_of(self, channels: slice) -> np.ndarray:
+        return self.background[:, channels]
+
     def _levels(self, energy: Rows) -> Iterator[Rows]:
         if energy.first != self.row:
             self.tick[:] = np.nan  # a tick with rows missing teaches nothing

@@ -63,6 +63,16 @@ class Piece:
     def time_of(self, sample: int) -> datetime:
         return self.start + timedelta(seconds=sample / self.layout.rate_hz)
 
+    def between(self, start: datetime, end: datetime) -> Piece | None:
+        first, stop = (
+            min(max(round((time - self.start).total_seconds() * self.layout.rate_hz), 0), self.samples)
+            for time in (start, end)
+        )
+        if first >= stop:
+            return None
+        header = replace(self.header, samples=self.skip + stop)
+        return replace(self, header=header, skip=self.skip + first, start=self.time_of(first))
+
     def converter(self, last: Converter | None) -> Converter:
         """That of the piece before, if it can go on."""
         same = (

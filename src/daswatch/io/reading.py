@@ -62,8 +62,11 @@ def _join(recording: Recording) -> Block | None:
     return join_blocks(recording.blocks(), count)
 
 
-def join_blocks(blocks: Iterable[Block], count: int) -> Block | None:
-    """At most `count` samples as one block, with NaN in the gaps."""
+def join_blocks(blocks: Iterable[Block], count: int | None = None) -> Block | None:
+    """One block, with NaN in the gaps. Given the `count` of its samples, it need not hold the parts."""
+    if count is None:
+        blocks = list(blocks)
+        count = round((blocks[-1].end - blocks[0].start).total_seconds() * blocks[0].rate_hz) + 2 if blocks else 0
     first, samples, row = None, np.empty(0), 0
     for block in blocks:
         if first is None:

@@ -68,6 +68,12 @@ class Recording:
     def piece_at(self, time: datetime) -> Piece:
         return self.pieces[max(0, bisect_right(self.pieces, time, key=lambda piece: piece.start) - 1)]
 
+    def between(self, start: datetime, end: datetime) -> Recording:
+        """The samples from one time to another, which may be none."""
+        first, stop = (bisect_right(self.pieces, time, key=lambda piece: piece.start) for time in (start, end))
+        parts = (piece.between(start, end) for piece in self.pieces[max(0, first - 1) : stop])
+        return Recording([part for part in parts if part], self.journal)
+
     def blocks(self, whole_pieces: bool = False, converter: Converter | None = None) -> Iterator[Block]:
         """Strain rate, a slice at a time. A piece that turns out to be damaged goes into the journal."""
         for piece in self.pieces:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import timedelta
 
 import numpy as np
@@ -47,3 +47,11 @@ class Ticker:
         if held:
             samples = np.concatenate(held) if len(held) > 1 else held[0]
             yield Block.of(samples, self.layout, EPOCH + self.held_us * MICROSECOND)
+
+
+def in_ticks(blocks: Iterable[Block], tick_s: float) -> Iterator[Block]:
+    ticker = None
+    for block in blocks:
+        ticker = ticker or Ticker(block.layout, tick_s)
+        yield from ticker.push(block)
+    yield from ticker.flush() if ticker else ()

@@ -17,7 +17,10 @@ FUSIONS = ("stack", "weighted", "sum")
 
 @dataclass(frozen=True)
 class GrtSpec:
-    """The defaults are the compact network. `frames` is how many short spectra the GRU reads; 0 is every sample."""
+    """`frames` is how many short spectra the GRU reads; 0 is every sample.
+
+    Beside each, it reads the lowest `fine` bins of a spectrum long enough to tell an engine's harmonics from a rumble.
+    """
 
     image: int = 48
     patch: int = 8
@@ -25,6 +28,7 @@ class GrtSpec:
     filters: int = 8
     embedding: int = 64
     frames: int = 64
+    fine: int = 0
     depth: int = 1
     feed_forward: bool = False
     fusion: str = "stack"
@@ -38,6 +42,7 @@ class GrtSpec:
             )
 
 
+COMPACT_GRT = GrtSpec(fine=96)
 PAPER_GRT = GrtSpec(image=227, patch=16, planes=3, filters=16, embedding=512, frames=0)
 
 
@@ -99,18 +104,27 @@ class ImageBranch(nn.Module):
 
 
 class SequenceBranch(nn.Module):
-    def __init__(self, frames: int, length: int) -> None:
+    def __init__(self, frames: int, fine: int, length: int) -> None:
         super().__init__()
         self.hop = max(8, length // frames) if frames else 0
         self.size = min(length, max(32, 3 * self.hop))
-        self.gru = nn.GRU(self.size // 2 + 1 if frames else 1, WIDTH, batch_first=True)
+        self.long = min(length, 16 * self.hop)
+        self.fine = min(fine, self.long // 2)
+        self.gru = nn.GRU(self.size // 2 + 1 + self.fine if frames else 1, WIDTH, batch_first=True)
 
     def forward(self, traces: Tensor) -> Tensor:
         if not self.hop:
             return self.gru(traces[:, :, None])[1][0]
-        frames = traces.unfold(1, self.size, self.hop) * torch.hann_window(self.size, device=traces.device)
-        power = torch.fft.rfft(frames).abs().square() / self.size
+        power = self._spectra(traces, self.size)
+        if self.fine:
+            margin = self.long - self.size
+            longer = functional.pad(traces, (margin // 2, margin - margin // 2), "reflect")
+            power = torch.cat([power, self._spectra(longer, self.long)[:, :, : self.fine]], dim=2)
         return self.gru((power + 1e-3).log() / 3 + 1)[0].mean(dim=1)
+
+    def _spectra(self, traces: Tensor, size: int) -> Tensor:
+        frames = traces.unfold(1, size, self.hop) * torch.hann_window(size, device=traces.device)
+        return torch.view_as_real(torch.fft.rfft(frames)).square().sum(dim=3) / size
 
 
 class GRT(nn.Module):
@@ -121,7 +135,7 @@ class GRT(nn.Module):
         self.spec = spec
         self.branches = nn.ModuleDict(
             {
-                name: SequenceBranch(spec.frames, length) if name == "sequence" else ImageBranch(spec)
+                name: SequenceBranch(spec.frames, spec.fine, length) if name == "sequence" else ImageBranch(spec)
                 for name in spec.branches
             }
         )

@@ -125,6 +125,10 @@ class Model:
             raise ModelError("this model has no second stage to give an opinion")
         return self if on is None else replace(self, advice=replace(self.advice, on=on))
 
+    def with_second_scores(self) -> Model:
+        """The same events, with the second stage's scores on them even if it is not heeded."""
+        return replace(self, advice=Advice(True, 0, 1)) if self.second and not self.advice.on else self
+
     def _weights(self) -> Weights:
         return {**self.network.state_dict(), **(self.second.weights() if self.second else {})}
 

@@ -109,20 +109,29 @@ class Evidence:
             picture = capture.recent.picture(first, stop, capture.place_m - REACH_M, capture.place_m + REACH_M)
             blank = int(picture.rgb.any(axis=(1, 2)).argmax())
             picture = replace(picture, rgb=picture.rgb[blank:], start_s=picture.start_s + blank * ROW_S)
-            self.writer.submit(self._write, id, blocks, picture, not capture.saves_s)
+            self.writer.submit(
+                self._write, id, blocks, picture, {"whole": not capture.saves_s, "place_m": capture.place_m}
+            )
 
-    def _write(self, id: str, blocks: list[Block], picture: Picture, whole: bool) -> None:
+    def _write(self, id: str, blocks: list[Block], picture: Picture, about: dict[str, float]) -> None:
         try:
             if shutil.disk_usage(self.folder.parent).free < MIN_FREE_BYTES:
                 raise OutputError("the disk is nearly full")
-            count = round((blocks[-1].end - blocks[0].start).total_seconds() * blocks[0].rate_hz) + 2
-            clip = join_blocks(blocks, count) or blocks[0]
+            clip = join_blocks(blocks) or blocks[0]
             with replacing(self.clip(id), parents=True) as draft:
                 write_prodml(draft, clip, clip.spacing_m, f"The fibre around alarm {id}")
             with replacing(self.waterfall(id)) as draft:
                 Image.fromarray(as_image(picture.rgb)).save(draft)
             edges = {name: round(getattr(picture, name), 3) for name in ("start_s", "end_s", "from_m", "to_m")}
-            body = edges | {"clip_start_s": clip.start.timestamp(), "clip_end_s": clip.end.timestamp(), "whole": whole}
+            body = (
+                edges
+                | {
+                    "clip_start_s": clip.start.timestamp(),
+                    "clip_end_s": clip.end.timestamp(),
+                    "clip_m": [clip.first_channel_m, clip.layout.last_channel_m],
+                }
+                | about
+            )
             size = self.clip(id).stat().st_size + self.waterfall(id).stat().st_size
             with self.store.database.transaction() as db:
                 db.execute("REPLACE INTO evidence VALUES (?, ?, ?)", (id, size, json.dumps(body)))

@@ -12,26 +12,18 @@ from daswatch.errors import OutputError, UsageError
 from daswatch.files import replacing
 from daswatch.io.formats.prodml import write_prodml
 from daswatch.io.optodas import header_message, packet_message
-from daswatch.io.ticks import Ticker
+from daswatch.io.ticks import in_ticks
 from daswatch.monitor.replay import paced
 from daswatch.types import Block
 
 FILE_S, PACKET_S = 2.0, 0.1
 
 
-def _in_ticks(blocks: Iterable[Block], tick_s: float) -> Iterator[Block]:
-    ticker = None
-    for block in blocks:
-        ticker = ticker or Ticker(block.layout, tick_s)
-        yield from ticker.push(block)
-    yield from ticker.flush() if ticker else ()
-
-
 def write_files(
     blocks: Iterable[Block], folder: Path, gauge_m: float, speed: float, stop: threading.Event
 ) -> Iterator[Block]:
     """Yields each block once its file is there."""
-    for block in paced(_in_ticks(blocks, FILE_S), speed, stop):
+    for block in paced(in_ticks(blocks, FILE_S), speed, stop):
         if (path := folder / f"simulated_{block.start:%Y%m%dT%H%M%S}.h5").exists():
             raise OutputError(f"{path}: is there already; choose a new folder")
         with replacing(path, parents=True) as draft:
@@ -47,7 +39,7 @@ def publish(blocks: Iterable[Block], address: str, speed: float, stop: threading
             socket.bind(address)
         except zmq.ZMQError as error:
             raise UsageError(f"cannot publish on {address}: {error}") from error
-        for block in paced(_in_ticks(blocks, PACKET_S), speed, stop):
+        for block in paced(in_ticks(blocks, PACKET_S), speed, stop):
             while socket.poll(0):  # the greeting is held back until the subscription has been read
                 socket.recv()
             if header != (header := header_message(block)):

@@ -49,10 +49,16 @@ class Lanes:
         self.examined_s = 0.0  # by all lanes together, since the start
         self.finished: deque[Event] = deque(maxlen=400)
         self.refusal = ""
+        self.last: list[Watched] = []
 
     @property
     def live(self) -> list[Watched]:
         return [one for one in list(self.watched) if not one.late]
+
+    @property
+    def shown(self) -> list[Watched]:
+        """After a replay has ended, its last picture stays."""
+        return self.live or self.last
 
     @property
     def now(self) -> datetime | None:
@@ -89,6 +95,7 @@ class Lanes:
         return True
 
     def close(self) -> None:
+        self.last = self.live
         for one in list(self.watched):
             self._close(one)
 

@@ -11,7 +11,7 @@ from daswatch.features.grid import ROW_S, FeatureSpec, Rows
 from daswatch.reports.waterfall import Picture, colours
 from daswatch.types import Block, Layout
 
-SAMPLE_BYTES, SAMPLE_S = 400 * 2**20, 130.0
+SAMPLE_BYTES, SAMPLE_S = 300 * 2**20, 130.0
 PICTURE_BYTES, PICTURE_ROWS = 128 * 2**20, 12_000
 
 
@@ -46,14 +46,18 @@ class Recent:
         blocks = [block for block in self.blocks.copy() if block.end.timestamp() > since_s + 1e-4]
         return [narrowed(block, channels) for block in blocks]
 
+    def places(self, rows: np.ndarray) -> np.ndarray:
+        """Where in `rgb` each row is; -1 if it is not."""
+        newest = self.row or 0
+        return np.where((rows < newest) & (rows >= newest - len(self.rgb)), rows % len(self.rgb), -1)
+
     def picture(self, first_row: int, stop_row: int, from_m: float, to_m: float) -> Picture:
         """Rows that it does not hold are blank."""
-        cell_m, newest = self.spec.cell_m, self.row or 0
+        cell_m = self.spec.cell_m
         first = int(np.clip(from_m // cell_m - self.first_cell, 0, self.rgb.shape[1] - 1))
         stop = int(np.clip(to_m // cell_m - self.first_cell + 1, first + 1, self.rgb.shape[1]))
-        rows = np.arange(first_row, stop_row)
-        rgb = self.rgb[rows % len(self.rgb), first:stop]
-        rgb[(rows >= newest) | (rows < newest - len(self.rgb))] = 0
+        rgb = self.rgb[places := self.places(np.arange(first_row, stop_row)), first:stop]
+        rgb[places < 0] = 0
         edges_m = ((self.first_cell + cell) * cell_m for cell in (first, stop))
         return Picture(rgb, first_row * ROW_S, stop_row * ROW_S, *edges_m)
 

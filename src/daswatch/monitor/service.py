@@ -117,11 +117,24 @@ class Monitor:
         chosen = self.store.fact("model")
         if chosen and chosen["instead_of"] == self.configured.hash and chosen["hash"] != self.configured.hash:
             log.info("Using model %s, which was chosen in the console", chosen["hash"])
-            return load_model(self.site.beside_store("models") / chosen["hash"])
+            return load_model(self.model_folder(chosen["hash"]))
         return self.configured
 
+    def model_folder(self, hash: str) -> Path | None:
+        """None for the bundled model."""
+        return self.site.model if hash == self.configured.hash else self.site.beside_store("models") / hash
+
+    @property
+    def stuck(self) -> bool:
+        return time.monotonic() - self.looped > STUCK_S
+
+    @property
+    def silent(self) -> bool:
+        patience_s = (self.site.source and self.site.source.silence_s) or (self.source and self.source.patience_s())
+        return bool(patience_s and time.monotonic() - self.heard > patience_s)
+
     def use_model(self, model: Model) -> None:
-        """From any thread. Unless it is the site file's, it must be in the folder of models under its hash."""
+        """From any thread. It must be in its `model_folder`, to be found again after a restart."""
         self.models.put((model, Rules(self.site, model.names, model.threats)))
         with self.desk.lock:
             self.desk.facts["model"] = {"hash": model.hash, "instead_of": self.configured.hash}
@@ -192,7 +205,7 @@ class Monitor:
         clock, now, book = time.monotonic(), self.lanes.now or datetime.now(UTC), self.desk.book
         self.kept_up = self.kept_up if source.behind else clock
         with self.desk.lock:
-            if clock - self.heard > ((self.site.source and self.site.source.silence_s) or source.patience_s()):
+            if self.silent:
                 cause = self.lanes.refusal or source.trouble
                 detail = f"no usable data comes from {source.name}" + f": {cause}" * bool(cause)
                 book.set_faults([DATA_LOSS], [Fault(DATA_LOSS, now, detail)], now)
@@ -234,7 +247,7 @@ class Monitor:
                 self.desk.save()
 
     def _pulse(self) -> Json | None:
-        if time.monotonic() - self.looped > STUCK_S:
+        if self.stuck:
             return None
         now = self.lanes.now
         return {"site": self.site.name, "data_until": now and iso(now)}

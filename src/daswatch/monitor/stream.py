@@ -14,7 +14,7 @@ from daswatch.io.optodas import StreamHeader
 from daswatch.monitor.source import LiveSource
 from daswatch.types import Block
 
-MOST_BYTES = 512 * 2**20  # beyond this, the oldest samples are dropped, and the gap raises data_loss
+MOST_BYTES = 400 * 2**20  # beyond this, the oldest samples are dropped, and the gap raises data_loss
 MOST_BLOCKS = 200_000
 BEHIND_S = 10.0
 RECONNECT_S = 5.0

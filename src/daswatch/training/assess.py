@@ -40,14 +40,16 @@ def assess(
     examples: Sequence[Example],
     ladder: Sequence[float] = EVIDENCE_LADDER,
     progress: Callable[[float], None] = lambda share: None,
+    classes: int | None = None,
 ) -> Assessment:
+    """`classes` is how many the targets were drawn for, if more than the model has."""
     own = model.threat_thresholds.evidence
     result = Assessment(own, WindowCounts(model), {evidence: EventScores() for evidence in sorted({own, *ladder})})
     members = [k for k, kind in enumerate(model.classes) if kind.threat]
     labelled = [example for example in examples if example.labels]
     done, total = 0, sum(example.area for example in labelled)
     for example in labelled:
-        sheet, targets = example.sheet, example.targets(len(model.classes))
+        sheet, targets = example.sheet, example.targets(classes or len(model.classes))[:, :, : len(model.classes)]
         scorer = Scorer(model, sheet.first_cell, sheet.shape[1])
         extent_m = (sheet.positions_m[0], sheet.positions_m[-1])
         trackers = {

@@ -19,20 +19,22 @@ class Calibration:
     """Rates are nuisance events per km per day. `vouched` is the 95% bound that the validation data supports."""
 
     evidence: float
-    wanted: float
+    wanted: float | None
     km_hours: float
     vouched: float | None
     extrapolated: bool
 
     def __str__(self) -> str:
         if self.vouched is None:
+            said = "No labelled background was held out, so no nuisance rate can be vouched for."
             return (
-                f"No labelled background was held out, so no nuisance rate can be vouched for. The threshold for "
-                f"{self.wanted:g} per km per day is that of simulated sites."
+                f"{said} The threshold for {self.wanted:g} per km per day is that of simulated sites."
+                if self.wanted
+                else said
             )
         rate = f"{self.vouched:,.0f}" if self.vouched >= 100 else f"{self.vouched:.2g}"
         said = f"{self.km_hours:.3g} km-hours of validation vouch for no lower than {rate} nuisances per km per day."
-        if not self.extrapolated:
+        if not self.extrapolated or not self.wanted:
             return said
         needed = 24 * poisson_upper(0) / self.wanted
         return (
@@ -41,9 +43,13 @@ class Calibration:
         )
 
 
-def calibrate(curve: dict[float, EventScores], wanted: float) -> Calibration:
-    """The least evidence whose nuisance rate is known to be low enough; failing that, an extrapolation."""
+def calibrate(curve: dict[float, EventScores], wanted: float, fixed: float | None = None) -> Calibration:
+    """Unless it is `fixed`, the least evidence whose nuisance rate is known to be low enough, or else a guess."""
     km_hours = next(iter(curve.values())).km_hours
+    if fixed:
+        return Calibration(
+            fixed, None, km_hours, curve[fixed].summary()["nuisances_per_km_day_upper"], extrapolated=False
+        )
     ladder = [evidence for evidence in curve if evidence >= MIN_EVIDENCE]
     # A stricter threshold can split one nuisance in two, so each rung answers for those above it too.
     counts = {

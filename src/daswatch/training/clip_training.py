@@ -18,7 +18,7 @@ from torch.nn import functional
 from daswatch.datasets.clips import Clip
 from daswatch.errors import InputError, UsageError
 from daswatch.models.clip_model import ClipModel, ClipSpec
-from daswatch.models.grt import PAPER_GRT, GrtSpec
+from daswatch.models.grt import COMPACT_GRT, PAPER_GRT
 from daswatch.models.rivals import DbnLstm
 from daswatch.training.loop import History, Loop, Schedule
 from daswatch.training.window_scores import BINS, bins_of, with_intervals
@@ -55,7 +55,7 @@ class ClipOptions:
             raise UsageError(
                 "--steps must be at least 2, --seed 0 or more, and only a GRT has a depth, a fusion and so on"
             )
-        grt = replace(PAPER_GRT if paper else GrtSpec(), **layout) if self.architecture.startswith("grt") else None
+        grt = replace(PAPER_GRT if paper else COMPACT_GRT, **layout) if self.architecture.startswith("grt") else None
         rate_hz = min(clip.rate_hz for clip in clips)
         window_s = min(WINDOW_S, float(np.median([clip.traces.shape[1] / clip.rate_hz for clip in clips])))
         rate_hz /= int(np.ceil(window_s * rate_hz / MAX_LENGTH))
@@ -146,7 +146,7 @@ def train_network(
 
     def draw(rng: Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
         labels = present[rng.integers(len(present), size=count)]
-        clips = (by_class[k][rng.integers(len(by_class[k]))] for k in map(int, labels))
+        clips = (by_class[k][int(rng.integers(len(by_class[k])))] for k in labels.tolist())
         traces, images = spec.inputs(np.array([augmented(rng, clip, spec.length, variety) for clip in clips]))
         return traces.to(device), images.to(device), torch.from_numpy(labels).to(device)
 

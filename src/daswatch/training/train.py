@@ -21,7 +21,7 @@ from daswatch.models.devices import choose_device
 from daswatch.models.folder import check_model_folder
 from daswatch.models.model import Advice, Model, load_model
 from daswatch.simulation.corpus import varied_scene
-from daswatch.training.assess import assess
+from daswatch.training.assess import EVIDENCE_LADDER, assess
 from daswatch.training.blending import blend
 from daswatch.training.calibration import calibrate
 from daswatch.training.examples import is_stored, store_scene, stored_scene
@@ -52,6 +52,7 @@ class Options:
     bands: Bands | None = None
     harmless: Collection[str] = ()
     nuisance_per_km_day: float = 1.0
+    evidence: float | None = None  # instead of calibrating
     steps: int | None = None
     learning_rate: float | None = None
     alpha: float | None = None
@@ -64,8 +65,8 @@ class Options:
             raise UsageError(f"--preset must be one of {', '.join(PRESETS)}, and --recipe default or paper")
         if self.preset != "default" and self.start_from not in (None, SCRATCH):
             raise UsageError("--preset makes a new network, so it cannot start --from a model")
-        if not self.nuisance_per_km_day > 0 or self.seed < 0:
-            raise UsageError("--nuisance must be above 0, and --seed 0 or more")
+        if not self.nuisance_per_km_day > 0 or (self.evidence is not None and not self.evidence > 0) or self.seed < 0:
+            raise UsageError("--nuisance and --evidence must be above 0, and --seed 0 or more")
 
 
 class Job:
@@ -115,8 +116,9 @@ class Job:
         history = fit(model, data, recipe, self.options.seed, self.device, folder, partial(progress, "Training"))
         if self.base:
             notes["blend"] = blend(model, self.base, [*data.site, *data.validation])
-        assessment = assess(model, data.validation, progress=partial(progress, "Calibrating"))
-        calibration = calibrate(assessment.curve, self.options.nuisance_per_km_day)
+        ladder = [self.options.evidence] if self.options.evidence else EVIDENCE_LADDER
+        assessment = assess(model, data.validation, ladder, partial(progress, "Calibrating"))
+        calibration = calibrate(assessment.curve, self.options.nuisance_per_km_day, self.options.evidence)
         scores = {
             "on": f"{wording.duration(sum(one.duration_s for one in data.validation))} held out for validation",
             "events": assessment.curve[calibration.evidence].summary(),

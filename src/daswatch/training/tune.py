@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,6 +13,7 @@ from urllib.parse import quote
 import torch
 
 from daswatch.errors import DivergedError, InputError, UsageError
+from daswatch.extras import require
 from daswatch.files import PathLike
 from daswatch.io.pieces import Source
 from daswatch.models.model import Model
@@ -107,8 +107,7 @@ def search(
 
 
 def tune_job(job: Job, trials: int, progress: Progress) -> Model:
-    if importlib.util.find_spec("optuna") is None:
-        raise UsageError('tune needs Optuna; in the daswatch folder, run: pip install ".[tune]"')
+    require("tune", "tune")
     if trials < 1:
         raise UsageError("--trials must be at least 1")
     with workspace(job.out, ["tune", *job.identity()]) as folder:

@@ -1,0 +1,224 @@
+"""The monitor's targets, with the real command, real sockets and a real webhook. All data is simulated.
+
+python benchmarks/live.py latency | kills [COUNT] | long [KM MINUTES] | day [HOURS] | full SMALL_DISK
+"""
+
+import json
+import random
+import shutil
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from itertools import count, pairwise
+from pathlib import Path
+
+import numpy as np
+from common import busy_fibre, machine
+
+from daswatch import Block
+from daswatch.alarms.store import Filter, Store
+from daswatch.io.formats.prodml import write_prodml
+from daswatch.monitor.interrogator import publish
+from daswatch.simulation.plan import plan_scene
+from daswatch.simulation.scene import START, Scene, Threat
+from daswatch.simulation.site import Site
+from daswatch.types import FAULT_CLASSES, Layout
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from receivers import Webhook, free_port, wait_for
+
+DASWATCH = [sys.executable, "-m", "daswatch"]
+
+
+def site_file(folder, source, *hooks, more=""):
+    outputs = "".join(f'[[outputs]]\nwebhook = "{hook.url}"\n' for hook in hooks)
+    (folder / "site.toml").write_text(f"[source]\n{source}\n{outputs}{more}")
+    return folder / "site.toml"
+
+
+@contextmanager
+def monitor(site, end=signal.SIGTERM):
+    """Gives the process once it is reading its source."""
+    with subprocess.Popen([*DASWATCH, "monitor", site], stderr=subprocess.PIPE, text=True) as process:
+        process.log = []
+        threading.Thread(target=lambda: [process.log.append(line) for line in process.stderr], daemon=True).start()
+        try:
+            wait_for(lambda: any("Monitoring" in line for line in process.log) or process.poll() is not None, 300)
+            yield process
+        finally:
+            process.send_signal(end)
+            process.wait()
+
+
+def memory_mb(process, key="VmRSS"):
+    return int(Path(f"/proc/{process.pid}/status").read_text().partition(f"{key}:")[2].split()[0]) / 1024
+
+
+def alarms(folder):
+    return list(Store(folder / "site.db").every("alarms", Filter()))
+
+
+def latency(folder):
+    """Twelve sites side by side on one socket, each with a dig and a walk of 20 to 30 dB; and then a cut."""
+    rng, layout, parts, staged = np.random.default_rng(1), Layout(250, 4, 200), [], []
+    for k in range(12):
+        threats = [
+            Threat("digging", rng.uniform(15, 45), 60, 200, rng.uniform(20, 30)),
+            Threat("footsteps", rng.uniform(15, 45), 60, 500, rng.uniform(20, 30), 1.3),
+        ]
+        scene = Scene(
+            Site.draw(800_000 + k, layout), k, 75, threats, traffic=False, weather=False, over_background=True
+        )
+        parts.append(np.concatenate([block.samples for block in scene.blocks()]))
+        staged += [replace(threat, position_m=threat.position_m + k * layout.length_m) for threat in threats]
+    samples, address = np.hstack(parts), f"tcp://127.0.0.1:{free_port()}"
+    samples[65 * 250 :, 1500:] = rng.normal(0, 1000, samples[65 * 250 :, 1500:].shape)
+    with Webhook() as hook, monitor(site_file(folder, f'optodas = "{address}"', hook)):
+        began = time.time()
+        list(publish([Block(samples, 250, 4, datetime.fromtimestamp(began, UTC))], address, 1, threading.Event()))
+
+    def delay_s(place_m, start_s, fault=False):
+        heard = (
+            time_s - began - start_s
+            for time_s, one in zip(hook.times, hook.messages, strict=True)
+            if (one["class"] in FAULT_CLASSES) == fault and abs((one["position_m"] or 0) - place_m) < 40
+        )
+        return round(next(heard, np.inf), 1)
+
+    for label in ("digging", "footsteps"):
+        delays = sorted(delay_s(one.position_m, one.start_s) for one in staged if one.label == label)
+        print(f"{label}: median {statistics.median(delays):.1f} s from its start to the webhook; all: {delays}")
+    print(f"A cut: {delay_s(6000, 65, fault=True)} s")
+
+
+def kills(folder, times=100):
+    """Files arrive while the monitor is killed at random moments, and each of two webhooks is down half the time."""
+    rng, hooks, incoming = random.Random(0), [Webhook(), Webhook()], folder / "in"
+    scene = plan_scene(9, duration_s=20 * times, length_m=600, rate_hz=200, spacing_m=6, threats=times // 2)
+    samples = np.concatenate([block.samples for block in scene.blocks()])
+    samples[len(samples) // 2 :][:8000, 70:] = 0  # a cut, and then a gap
+    whole, lost = Block.of(samples, scene.layout, scene.start), len(samples) // 1500 * 1000
+    files = [whole.cut(first, first + 1000) for first in range(0, len(samples), 1000) if first != lost]
+    incoming.mkdir()
+    site, written = site_file(folder, 'folder = "in"\nsilence_s = 9999', *hooks), 0
+
+    def write(until):
+        nonlocal written
+        for written in range(written + 1, min(until, len(files)) + 1):  # noqa: B020
+            write_prodml(incoming / f"{written}.h5", files[written - 1], 10)
+
+    for k in range(1, times + 1):
+        for hook in hooks:
+            hook.stop()
+            if rng.random() < 0.5:
+                hook.start()
+        write(4 * k)
+        with monitor(site, signal.SIGKILL):
+            time.sleep(rng.uniform(0.3, 2.2))
+    write_prodml(incoming / "end.h5", replace(whole.cut(0, 2000), start=whole.end), 10)
+    for k in range(1, 5):  # quiet, in which the last alarms end
+        write_prodml(
+            incoming / f"end{k}.h5", replace(whole.cut(0, 2000), start=whole.end + timedelta(seconds=10 * k)), 10
+        )
+    for hook in hooks:
+        hook.stop()
+        hook.start()
+    with monitor(site):
+        time.sleep(20)
+    subprocess.run([*DASWATCH, "detect", incoming, "--site", site, "--out", folder / "offline.jsonl"], check=True)
+    offline, live = list(map(json.loads, (folder / "offline.jsonl").read_text().splitlines())), alarms(folder)
+
+    def facts(rows):
+        return sorted((row["id"], row["class"], row["start"], row["end"], row["position_m"] or 0) for row in rows)
+
+    print(f"After {times} kills: {len(live)} alarms, offline {len(offline)}; the same: {facts(live) == facts(offline)}")
+    print(*sorted(set(facts(live)) ^ set(facts(offline))), sep="\n")
+    for hook in hooks:
+        told = list(dict.fromkeys((one["id"], one["revision"]) for one in hook.messages))
+        whole_story = all([n for id, n in told if id == row["id"]] == [*range(1, row["revision"] + 1)] for row in live)
+        print(
+            f"A webhook: {len(told)} messages, {len(hook.messages) - len(told)} repeats; all, in order: {whole_story}"
+        )
+
+
+def looped(samples, rate_hz, spacing_m, start, seconds):
+    for k in range(seconds):
+        first = k * rate_hz % len(samples)
+        yield Block(samples[first : first + rate_hz], rate_hz, spacing_m, start + timedelta(seconds=k))
+
+
+def stream(folder, samples, rate_hz, spacing_m, seconds, speed, more="", beside=lambda process: None):
+    address, marks = f"tcp://127.0.0.1:{free_port()}", []
+    with Webhook() as hook, monitor(site_file(folder, f'optodas = "{address}"', hook, more=more)) as process:
+        beside(process)
+        blocks, began = looped(samples, rate_hz, spacing_m, START, seconds), time.monotonic()
+        for k, _ in zip(count(1), publish(blocks, address, speed, threading.Event()), strict=False):
+            if k % seconds == 0:
+                marks.append(round(memory_mb(process)))
+        taken_s, peak_mb = time.monotonic() - began, memory_mb(process, "VmHWM")
+        ticks = Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]
+        time.sleep(3)
+    faults = [(row["class"], row["detail"]) for row in alarms(folder) if row["class"] in FAULT_CLASSES]
+    print(f"{samples.shape[1]:,} channels at {rate_hz} Hz, {seconds:,} s of data in {taken_s:.0f} s: faults {faults}")
+    print(f"{process.log[-1].strip()}; {len(alarms(folder))} alarms; {sum(map(int, ticks)) / 100 / taken_s:.2f} cores")
+    print(f"Memory at each tenth, MB: {marks}; peak {peak_mb:.0f}; steps {[b - a for a, b in pairwise(marks)]}")
+
+
+def long(folder, km=100, minutes=15):
+    stream(folder, busy_fibre(1000 * km, 30, every_m=10_000), 1000, 1.6, 60 * minutes, 1)
+
+
+def day(folder, hours=24):
+    """Ten minutes of 300 m, with traffic and four threats, over and over."""
+    scene = plan_scene(3, duration_s=600, length_m=300, rate_hz=200, spacing_m=6, threats=4)
+    samples = np.concatenate([block.samples for block in scene.blocks()])
+    (folder / "in").mkdir()
+    for k in range(6 * hours):
+        write_prodml(folder / "in" / f"{k}.h5", Block(samples, 200, 6, START + timedelta(seconds=600 * k)), 10)
+    with monitor(site_file(folder, 'replay = "in"\nspeed = inf')) as process:
+        began, marks = time.monotonic(), []
+        while not any("has ended" in line for line in process.log):
+            marks.append(round(memory_mb(process)))
+            time.sleep(0.3)
+    print(f"{hours} h in {time.monotonic() - began:.0f} s, {len(alarms(folder))} alarms")
+    print(f"Memory at each tenth, MB: {marks[len(marks) // 10 :: len(marks) // 10]}")
+
+
+def full(folder, disk):
+    """The store is on `disk`, a small file system of its own, which this fills to the last byte and then frees."""
+    if shutil.disk_usage(disk).total > 2**30:
+        raise SystemExit(f"{disk} is on a file system of over 1 GiB; mount a small one")
+    scene = plan_scene(9, duration_s=400, length_m=600, rate_hz=200, spacing_m=6, threats=8)
+    whole = Block.of(np.concatenate([block.samples for block in scene.blocks()]), scene.layout, scene.start)
+    write_prodml(folder / "all.h5", whole, 10)
+    with Webhook() as hook, tempfile.TemporaryDirectory(dir=disk) as home:
+        with monitor(site_file(Path(home), f'replay = "{folder / "all.h5"}"\nspeed = 15', hook)) as process:
+            time.sleep(4)
+            for _ in range(14):  # also takes what the monitor gives back
+                subprocess.run(f"cat /dev/zero >> {Path(home, 'filler')}", shell=True, stderr=subprocess.DEVNULL)
+                time.sleep(1)
+            Path(home, "filler").unlink()
+            process.wait()
+        rows = alarms(Path(home))
+    print(*(line for line in process.log if "disk" in line or "ERROR" in line), sep="")
+    delivered = {(one["id"], one["revision"]) for one in hook.messages} == {
+        (row["id"], k + 1) for row in rows for k in range(row["revision"])
+    }
+    print(
+        f"Exit {process.returncode}; stored {[(row['class'], row['state']) for row in rows]}; all delivered: "
+        f"{delivered}"
+    )
+
+
+if __name__ == "__main__":
+    print(machine())
+    with tempfile.TemporaryDirectory() as work:
+        job = {"latency": latency, "kills": kills, "long": long, "day": day, "full": full}[sys.argv[1]]
+        job(Path(work), *(int(value) if value.isdigit() else value for value in sys.argv[2:]))

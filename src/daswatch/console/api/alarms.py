@@ -1,0 +1,113 @@
+"""Alarms and recorded events: finding them, looking at them and judging them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
+from fastapi.responses import FileResponse, StreamingResponse
+from pydantic import BaseModel, Field
+
+from daswatch.alarms.alarm import Alarm
+from daswatch.alarms.export import TABLES
+from daswatch.alarms.store import Filter, Json, Table
+from daswatch.console.api.common import Who
+from daswatch.console.sounds import Sound
+from daswatch.datasets.tables import csv_lines
+from daswatch.monitor.service import Monitor
+
+
+class Action(BaseModel):
+    action: Literal["acknowledge", "correct", "false_alarm", "real", "note"]
+    note: str = Field("", max_length=2000)
+    label: str = Field("", alias="class")
+
+
+def as_csv(name: str, columns: tuple[str, ...], rows: Iterable[Json]) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingResponse(csv_lines(columns, rows, 1000), media_type="text/csv", headers=headers)
+
+
+def routes(monitor: Monitor) -> APIRouter:
+    router, store = APIRouter(), monitor.store
+
+    def wanted(
+        since: str = "",
+        until: str = "",
+        zone: str = "",
+        label: Annotated[str, Query(alias="class")] = "",
+        state: str = "",
+    ) -> Filter:
+        return Filter.parse(monitor.site.timezone, since, until, zone, label, state)
+
+    def found(id: str) -> Alarm:
+        if (alarm := monitor.desk.alarm(id)) is None:
+            raise HTTPException(404, "there is no such alarm")
+        return alarm
+
+    def with_evidence(id: str) -> Alarm:
+        if not store.evidence((alarm := found(id)).id) or not monitor.evidence.clip(alarm.id).exists():
+            raise HTTPException(404, "this alarm has no evidence")
+        return alarm
+
+    @lru_cache(4)
+    def heard(id: str, place_m: float, until_s: float) -> Sound:
+        return Sound.of(monitor.evidence.clip(id), place_m)
+
+    def sound(alarm: Annotated[Alarm, Depends(with_evidence)]) -> Sound:
+        evidence = store.evidence(alarm.id) or {}
+        return heard(alarm.id, evidence["place_m"], evidence["clip_end_s"])
+
+    def add_table(table: Table) -> None:
+        @router.get(f"/{table}", name=table)
+        def page(
+            filter: Annotated[Filter, Depends(wanted)],
+            limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+            after: str = "",
+        ) -> list[Json]:
+            """Newest first. For the next page, give the last one's `id` as `after`."""
+            return store.page(table, filter, limit, store.row(table, after) if after else None)
+
+        @router.get(f"/{table}.csv", name=f"{table} as CSV")
+        def export(filter: Annotated[Filter, Depends(wanted)]) -> Response:
+            return as_csv(table, TABLES[table], store.every(table, filter))
+
+    add_table("alarms")
+    add_table("events")
+
+    @router.get("/rejected")
+    def rejected() -> list[Json]:
+        """The messages that an output refused for good."""
+        return store.rejected()
+
+    @router.get("/alarms/{id}")
+    def alarm(alarm: Annotated[Alarm, Depends(found)]) -> Json:
+        """With its history, and the edges of its evidence."""
+        return alarm.as_json() | {"history": store.history(alarm.id), "evidence": store.evidence(alarm.id)}
+
+    @router.post("/alarms/{id}")
+    def act(alarm: Annotated[Alarm, Depends(found)], given: Action, user: Who) -> Json:
+        return monitor.desk.act(alarm, given.action, user.name, given.note, given.label).as_json()
+
+    @router.get("/alarms/{id}/waterfall.png")
+    def waterfall(alarm: Annotated[Alarm, Depends(with_evidence)]) -> Response:
+        return Response(monitor.evidence.waterfall(alarm.id).read_bytes(), media_type="image/png")
+
+    @router.get("/alarms/{id}/clip.h5")
+    def clip(alarm: Annotated[Alarm, Depends(with_evidence)]) -> Response:
+        """The raw samples, as PRODML."""
+        return FileResponse(monitor.evidence.clip(alarm.id), filename=f"{alarm.id}.h5")
+
+    @router.get("/alarms/{id}/waveform")
+    def waveform(sound: Annotated[Sound, Depends(sound)]) -> Json:
+        return sound.waveform()
+
+    @router.get("/alarms/{id}/spectrogram.png")
+    def spectrogram(sound: Annotated[Sound, Depends(sound)]) -> Response:
+        return Response(sound.spectrogram(), media_type="image/png")
+
+    @router.get("/alarms/{id}/audio.wav")
+    def audio(sound: Annotated[Sound, Depends(sound)]) -> Response:
+        return Response(sound.audio(), media_type="audio/wav")
+
+    return router

@@ -1,0 +1,67 @@
+// Retraining from verdicts and labels, comparing, and switching.
+
+import { api, canChange, cells, clock, el, fill, fillOnChange, seconds, table, toast } from "./page.js";
+
+const MEASURES = [
+  ["Fixed threats found", "fixed", "found"],
+  ["Fixed threats named rightly", "fixed", "named"],
+  ["Held-out threats found", "held_out", "found"],
+  ["Held-out threats named rightly", "held_out", "named"],
+  ["Held-out false alarms raised", "held_out", "nuisances"],
+  ["Taught false alarms raised", "taught", "nuisances"],
+];
+
+export function modelView(main) {
+  const [top, list] = [el("div.card"), el("div.stack")];
+  const [bar, stage] = [el("progress", { max: 1 }), el("span.quiet")];
+  fill(main, el("section.view.scroll", {}, el("div.bar", {}, el("h1", {}, "Model")), top, list));
+  let asked = 0;
+  const counted = (counts) => Object.entries(counts).map(([name, count]) => `${count} ${name}`).join(", ") || "none";
+
+  async function post(path, said) {
+    await api(path, { method: "POST", body: {} });
+    toast(said);
+    await load();
+  }
+
+  function heading(model, now, title, text) {
+    const use = () => post(`models/${model.hash}/use`, "Switching, with no gap");
+    const action = model.hash === now.in_use ? el("span.chip.good", {}, "In use")
+      : model.refused ? el("span.chip.bad", {}, `Refused: ${model.refused}`)
+      : canChange() && el("button.primary", { onclick: use }, text);
+    return el("div.row", {}, el("h2", {}, title, " ", el("code", {}, model.hash)), action);
+  }
+
+  function comparison(model) {
+    return table(["", "Before", "This model"], MEASURES.map(([title, set, name]) => {
+      const { old, new: fresh } = model.scores[set];
+      const shown = (scores) => (name === "nuisances" ? String(scores[name]) : scores.threats ? `${scores[name]} of ${scores.threats}` : "none held out");
+      const gain = (fresh[name] - old[name]) * (name === "nuisances" ? -1 : 1);
+      return el("tr", {}, cells(title, shown(old), el(gain > 0 ? "b.better" : gain < 0 ? "b.worse" : "span", {}, shown(fresh))));
+    }));
+  }
+
+  async function load() {
+    asked = Date.now();
+    const now = await api("models");
+    if (now.training) [bar.value, stage.textContent] = [now.training.share, `${now.training.stage}. Monitoring goes on meanwhile.`];
+    fillOnChange(top, [Boolean(now.training), now.error, now.verdicts, now.labels], () => [
+      el("div.row", {}, el("h2", {}, "Teach it this site"),
+        canChange() && el("button.primary", { disabled: Boolean(now.training), onclick: () => post("models", "Training has started") }, "Train a new model")),
+      el("p", {}, `From verdicts: ${counted(now.verdicts)}. Drawn labels: ${counted(now.labels)}.`),
+      el("p.quiet", {}, "A false alarm counts as background. Nothing changes until you switch to the new model."),
+      now.training && el("div.buttons", {}, bar, stage),
+      now.error && el("p.problem", {}, now.error),
+    ]);
+    fillOnChange(list, [now.models, now.in_use], () => [
+      now.models.map((model, k) => el("div.card.trained", {},
+        heading(model, now, `Trained ${clock(seconds(model.trained), true)}`, k ? "Go back to this" : "Switch to this"),
+        el("p.quiet", {}, `By ${model.by}, from model ${model.from} and ${counted(model.labels)}.`, model.without_recording > 0 && ` ${model.without_recording} labels were left out, since their recordings are gone.`),
+        comparison(model))),
+      el("div.card.original", {}, heading(now.original, now, "The site file's model", "Go back to this"), el("p.quiet", {}, now.original.summary)),
+    ]);
+  }
+
+  load();
+  return { update: () => Date.now() - asked > 1000 && load() };
+}

@@ -1,0 +1,19 @@
+"""Parts of daswatch whose libraries are installed only on request."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+
+from daswatch.errors import UsageError
+
+MODULES = {
+    "console": ("fastapi", "uvicorn", "prometheus_client"),
+    "dask": ("distributed",),
+    "tune": ("optuna",),
+    "cuda": ("triton",),
+}
+
+
+def require(extra: str, what: str) -> None:
+    if not all(map(find_spec, MODULES[extra])):
+        raise UsageError(f'{what} needs the {extra} extra; in a clone of daswatch, run: pip install ".[{extra}]"')
