@@ -28,6 +28,8 @@ def seconds(job, repeats=5):
     for _ in range(repeats + 1):
         start = time.perf_counter()
         job()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
 

@@ -92,7 +92,7 @@ def count(network):
 
 
 @torch.inference_mode()
-def measure():
+def measure(device="cpu", paper_km=None):
     """Rows of a name, its parameters, and windows a second."""
     rows = []
     for name, network, published, shape, batches in (
@@ -102,15 +102,15 @@ def measure():
         ("Yang-style autoencoder", yang(), None, (3 * 96 * 64,), (64, 256, 1024)),
     ):
         assert published in (None, count(network))
-        network, rates = network.eval().to(memory_format=torch.channels_last), []
-        for batch in batches:
-            windows = torch.rand(batch, *shape)
+        network, rates = network.eval().to(device, memory_format=torch.channels_last), []
+        for batch in batches if device == "cpu" else (64 * batches[0], 32 * batches[-1]):
+            windows = torch.rand(batch, *shape, device=device)
             windows = windows.contiguous(memory_format=torch.channels_last) if published else windows
             rates.append(batch / seconds(lambda n=network, w=windows: n(w), 3))
         rows.append((name, count(network), max(rates)))
-    rows.append(("SSLAE, `paper` preset", 2155, paper_network_km()[0] * WINDOWS_PER_KM_S))
-    dense = daswatch.load_model().network
-    levels = torch.rand(1, 2400, 320, 5).permute(0, 3, 1, 2)
+    rows.append(("SSLAE, `paper` preset", 2155, (paper_km or paper_network_km()[0]) * WINDOWS_PER_KM_S))
+    dense = daswatch.load_model().network.to(device)
+    levels = torch.rand(1, 2400, 320 if device == "cpu" else 20_000, 5, device=device).permute(0, 3, 1, 2)
     windows = dense(levels)[0, 0].numel()
     rows.append(
         ("SSLAE, default, run densely", count(dense) - count(dense.decoder), windows / seconds(lambda: dense(levels)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -83,7 +82,7 @@ class Lane:
         finished, old = self._retire(), self.detector
         self.rules, self.detector = (rules, _detector(model, rules, old.device, old.on_levels))
         if old.features and model.features == old.model.features:
-            self.detector.inherit(copy.deepcopy(old.features))
+            self.detector.inherit(old.features)
         old.on_levels, self.outgoing = None, (old, (self.due_s or 0) + HANDOVER_S)
         return finished
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from daswatch.alarms.alarm import Alarm
 from daswatch.alarms.book import Book
@@ -15,6 +16,7 @@ from daswatch.models.model import Model
 from daswatch.types import DATA_LOSS, DEAD_STRETCH, FIBRE_CUT, Block, Event
 
 FAULTS = (FIBRE_CUT, DEAD_STRETCH, DATA_LOSS)
+REVIEW_S = 3
 
 
 class Auditor:
@@ -32,6 +34,14 @@ class Auditor:
     def hear(self, active: list[Event], finished: list[Event], now: datetime | None = None) -> None:
         self.book.hear(active, finished)
         self.book.end_all_but({event.id for event in active}, now)
+
+    def review(self, events: list[Event]) -> None:
+        """For events that have all ended: follow each along its track, as if it were live."""
+        for event in sorted((one for one in events if one.label in self.rules.watched), key=lambda one: one.opened):
+            for after_s in range(1, int(event.duration_s), REVIEW_S):
+                so_far = event.during(event.start, event.start + timedelta(seconds=after_s))
+                self.book.hear([replace(event, end=so_far.end, end_position_m=so_far.end_position_m)], [])
+            self.hear([], [event], event.start)
 
     def lane(self, recording: Recording, device: str, on_levels: LevelWatcher | None) -> Lane:
         return Lane(recording.layout, self.model, self.rules, device, on_levels)

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from daswatch.detection.detector import Detector
 from daswatch.detection.results import Coverage, Detections, Examined
-from daswatch.errors import NotExaminedError
+from daswatch.errors import DaswatchError, NotExaminedError, UsageError
+from daswatch.extras import require
 from daswatch.files import PathLike, check_writable
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
 from daswatch.io.recordings import Recording, open_recordings
+from daswatch.models.devices import detection_gpu
 from daswatch.models.model import Model, load_model
 from daswatch.types import Label, Progress, no_progress
 
@@ -29,23 +31,52 @@ def detect(
     model: Model | PathLike | None = None,
     *,
     report: PathLike | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: str | None = None,
     progress: Progress = no_progress,
     **hints: Any,
 ) -> Detections:
     """The events in `source`: a path, a `Block`, a DASCore patch or spool, or a list of them.
 
-    `hints` are the fields of `Hints`. `report` names an HTML page to write. A file that cannot be used gives
-    a `DaswatchWarning`; if nothing can be examined, its error is raised instead.
+    `hints` are the fields of `Hints`. `report` names an HTML page to write. `workers` starts a local Dask cluster,
+    and `scheduler` is the address of one. A file that cannot be used gives a `DaswatchWarning`; if nothing can be
+    examined, its error is raised instead.
     """
-    journal = Journal()
+    journal, means = Journal(), Means(device, workers, scheduler)
     if report:
         check_writable(Path(report))
-    run = DetectionRun(open_recordings(source, Hints(**hints), journal), journal, load_model(model), draw=bool(report))
+    run = DetectionRun(
+        open_recordings(source, Hints(**hints), journal), journal, load_model(model), bool(report), None, means
+    )
     found = run.examine(progress)
     if report:
         run.write_report(report, found)
     journal.warn()
     return found
+
+
+@dataclass(frozen=True)
+class Means:
+    """What does the work. A cluster keeps its progress beside `home`."""
+
+    device: str = "auto"
+    workers: int | None = None
+    scheduler: str | None = None
+    home: Path = Path("daswatch-events")
+
+    def __post_init__(self) -> None:
+        if self.on_cluster:
+            require("dask", "--workers or --scheduler")
+            if (self.workers is not None) + (self.scheduler is not None) + (self.device == "cuda") > 1:
+                raise UsageError("give only one of --workers, --scheduler and --device cuda")
+            if self.workers is not None and self.workers < 1:
+                raise UsageError("--workers must be at least 1")
+        detection_gpu(self.device)
+
+    @property
+    def on_cluster(self) -> bool:
+        return self.workers is not None or self.scheduler is not None
 
 
 class DetectionRun:
@@ -58,54 +89,73 @@ class DetectionRun:
         model: Model,
         draw: bool,
         auditor: Auditor | None = None,
-        device: str = "auto",
+        means: Means | None = None,
     ) -> None:
-        self.auditor, self.device = auditor, device
         self.recordings, self.journal, self.model = recordings, journal, model
+        self.auditor, self.means = auditor, means or Means()
         self.report: EventReport | None = None
         if draw:
+            if self.means.on_cluster:
+                raise UsageError("workers send back no waterfall, so there can be no --report")
             from daswatch.reports import events
 
             self.report = events.EventReport(model, recordings)
 
     def examine(self, progress: Progress = no_progress) -> Detections:
-        total = sum(recording.samples * recording.layout.channels for recording in self.recordings)
-        coverage, done = Coverage(journal=self.journal), 0
-
-        def advance(values: int) -> None:
-            nonlocal done
-            done += values
-            progress("Detecting", done / total)
-
+        coverage, usable = Coverage(journal=self.journal), []
         for recording in self.recordings:
             try:
-                if part := self._examine(recording, advance):
-                    coverage.parts.append(part)
+                Detector(self.model).check(recording.layout, recording.duration_s)
+                usable.append(recording)
             except NotExaminedError as error:
                 wide = recording.layout.channels > recording.samples and recording.pieces[0].header.start is None
                 advice = "; if rows are channels, pass --axes channel,time" if wide else ""
                 self.journal.problems.append(NotExaminedError(f"{recording.name}: {error}{advice}"))
+        for part in (self._on_cluster if self.means.on_cluster and usable else self._here)(usable, progress):
+            if isinstance(part, DaswatchError):
+                self.journal.problems.append(part)
+            else:
+                events = [replace(one, file=str(part.recording.piece_at(one.start).path or "")) for one in part.events]
+                coverage.parts.append(replace(part, events=events))
         if not coverage.parts:
             self.journal.raise_problems()
         return Detections(coverage)
 
-    def _examine(self, recording: Recording, advance: Callable[[int], None]) -> Examined | None:
-        on_levels = partial(self.report.add, recording) if self.report else None
-        detector = Detector(self.model, on_levels, device=self.device)
-        push, flush = detector.push, detector.flush
-        if self.auditor:
-            lane = self.auditor.lane(recording, self.device, on_levels)
-            detector, push, flush = lane.detector, partial(self.auditor.push, lane), partial(self.auditor.flush, lane)
-        detector.check(recording.layout, recording.duration_s)
-        events = []
-        for block in recording.blocks():
-            events += push(block)
-            advance(block.samples.size)
-        events += flush()
-        if detector.health is None:
-            return None
-        events = [replace(event, file=str(recording.piece_at(event.start).path or "")) for event in events]
-        return Examined(recording, events, detector.examined_s, detector.health)
+    def _on_cluster(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
+        from daswatch.batch.cluster import ClusterRun, connected
+
+        run = ClusterRun(
+            recordings, self.model, self.auditor.rules.sensitivity if self.auditor else (), self.means.home
+        )
+        with connected(self.means.workers, self.means.scheduler) as client:
+            for part in run.run(client, progress):
+                if self.auditor and isinstance(part, Examined):
+                    self.auditor.review(part.events)
+                yield part
+
+    def _here(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
+        done, total = 0, sum(recording.samples * recording.layout.channels for recording in recordings)
+        for recording in recordings:
+            on_levels = partial(self.report.add, recording) if self.report else None
+            detector, events = Detector(self.model, on_levels, device=self.means.device), []
+            push, flush = detector.push, detector.flush
+            if self.auditor:
+                lane = self.auditor.lane(recording, self.means.device, on_levels)
+                detector, push, flush = (
+                    lane.detector,
+                    partial(self.auditor.push, lane),
+                    partial(self.auditor.flush, lane),
+                )
+            try:
+                for block in recording.blocks():
+                    events += push(block)
+                    progress("Detecting", (done := done + block.samples.size) / total)
+                events += flush()
+            except NotExaminedError as error:
+                yield NotExaminedError(f"{recording.name}: {error}")
+            else:
+                if health := detector.health:
+                    yield Examined(recording, events, detector.examined_s, health)
 
     def write_report(self, path: PathLike, found: Detections, title: str = "", staged: Sequence[Label] = ()) -> None:
         first = self.recordings[0].pieces[0]

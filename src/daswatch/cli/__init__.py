@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import daswatch
-from daswatch.cli import clips, denoise, detect, evaluate, inspect, monitor, simulate, train
+from daswatch.cli import clips, denoise, detect, evaluate, export, inspect, monitor, simulate, train
 from daswatch.errors import DaswatchError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,6 +23,7 @@ for command in (
     evaluate.evaluate,
     monitor.monitor,
     monitor.alarms,
+    export.export,
     denoise.denoise,
 ):
     app.command()(command)

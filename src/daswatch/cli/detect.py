@@ -11,7 +11,7 @@ import typer
 from daswatch import wording
 from daswatch.cli.monitor import show_alarms
 from daswatch.cli.options import READING, ModelFolder, Paths, with_options
-from daswatch.cli.terminal import place, progress_bar, show_table, tell, tell_assumptions
+from daswatch.cli.terminal import place, progress_bar, resumable, show_table, tell, tell_assumptions
 
 if TYPE_CHECKING:
     from daswatch.detection.results import Detections
@@ -29,6 +29,8 @@ def detect(
     ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page with the waterfall.")] = None,
     device: Annotated[str, typer.Option(metavar="NAME", help="auto, cpu or cuda.")] = "auto",
+    workers: Annotated[int | None, typer.Option(metavar="N", help="Share the work among N local processes.")] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Share it on this Dask cluster.")] = None,
     second_opinion: Annotated[
         bool | None, typer.Option(help="Ask the second stage; by default, as the model says.")
     ] = None,
@@ -55,11 +57,11 @@ def detect(
     if report:
         check_writable(report)
     journal = Journal()
-    recordings = open_recordings(paths, Hints(**hints), journal)
+    recordings = open_recordings([path.absolute() for path in paths] if scheduler else paths, Hints(**hints), journal)
     check_not_input([out, report], recordings)
     tell_assumptions(journal)
 
-    from daswatch.batch.detect import DetectionRun
+    from daswatch.batch.detect import DetectionRun, Means
     from daswatch.models.model import load_model
 
     chosen, auditor = load_model(model).with_second_opinion(second_opinion), None
@@ -67,13 +69,17 @@ def detect(
         from daswatch.batch.alarms import Auditor
 
         auditor = Auditor(settings, chosen)
-    run = DetectionRun(recordings, journal, chosen, report is not None, auditor, device)
-    with progress_bar() as progress:
+    run = DetectionRun(
+        recordings, journal, chosen, report is not None, auditor, Means(device, workers, scheduler, out or Means.home)
+    )
+    with resumable() if run.means.on_cluster else progress_bar() as progress:
         found = run.examine(progress)
     if auditor:
         alarms = [alarm.as_json() for alarm in auditor.alarms]
         export.export(out, alarms, export.TABLES["alarms"]) if out else show_alarms(alarms)
         tell(f"The site's rules raise {wording.counted(len(alarms), 'alarm')}.")
+        if run.means.on_cluster:
+            tell("Not examined: workers do not look for cuts or other faults.", "yellow")
     elif out:
         write_table(out, found)
     elif found:

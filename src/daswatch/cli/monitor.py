@@ -32,7 +32,9 @@ class _Lines(logging.Formatter):
 
 
 def monitor(
-    site: SiteFile, check: Annotated[bool, Option("--check", help="Only check the site file.")] = False
+    site: SiteFile,
+    check: Annotated[bool, Option("--check", help="Only check the site file.")] = False,
+    device: Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda, instead of the site file's.")] = None,
 ) -> None:
     """Watch a live fibre, and raise alarms."""
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")  # a reader's lock would make the interrogator's write fail
@@ -40,6 +42,7 @@ def monitor(
     from daswatch.alarms.site import load_site
 
     settings = load_site(site)
+    settings = settings.model_copy(update={"device": device or settings.device})
     from daswatch.monitor.service import Monitor
 
     service = Monitor(settings)

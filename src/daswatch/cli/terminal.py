@@ -82,6 +82,16 @@ def progress_bar() -> Iterator[Progress]:
         yield update
 
 
+@contextmanager
+def resumable() -> Iterator[Progress]:
+    try:
+        with progress_bar() as progress:
+            yield progress
+    except KeyboardInterrupt:
+        tell("Stopped. Run the same command again to go on from here.", "yellow")
+        raise typer.Exit(130) from None
+
+
 def tell_journal(journal: Journal) -> None:
     """End a command that read recordings: with status 1 if some could not be used."""
     from daswatch.io.journal import shortened

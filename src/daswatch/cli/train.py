@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from daswatch.cli.options import READING, LabelTable, Paths, with_options
-from daswatch.cli.terminal import progress_bar, show, tell, tell_assumptions, tell_journal
+from daswatch.cli.terminal import resumable, show, tell, tell_assumptions, tell_journal
 from daswatch.errors import UsageError
 
 if TYPE_CHECKING:
@@ -57,16 +56,6 @@ def tune(
     from daswatch.training.tune import tune_job
 
     _run(paths, labels, out, options, lambda job, progress: tune_job(job, trials, progress))
-
-
-@contextmanager
-def resumable() -> Iterator[Progress]:
-    try:
-        with progress_bar() as progress:
-            yield progress
-    except KeyboardInterrupt:
-        tell("Stopped. Run the same command again to go on from here.", "yellow")
-        raise typer.Exit(130) from None
 
 
 def _bands(text: str) -> list[tuple[float, float]]:

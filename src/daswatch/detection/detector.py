@@ -9,22 +9,22 @@ from datetime import datetime, timedelta
 from zipfile import BadZipFile
 
 from daswatch.detection import state
+from daswatch.detection.examination import Examination, check_duration
 from daswatch.detection.listening import Judge, Listener
-from daswatch.detection.scoring import Scorer
+from daswatch.detection.scoring import CPU, Scorer
 from daswatch.detection.tracking import EventFinder, Sensitivity
 from daswatch.errors import DaswatchWarning, InputError, ModelError, NotExaminedError
 from daswatch.features.filters import FilterBank
-from daswatch.features.grid import ROW_S, Rows
+from daswatch.features.grid import ROW_S, Rows, on_host
 from daswatch.features.health import ChannelHealth
 from daswatch.features.stream import FeatureStream
 from daswatch.files import PathLike
 from daswatch.models.clip_model import ClipSpec
+from daswatch.models.devices import detection_gpu
 from daswatch.models.model import Model, load_model
 from daswatch.types import EPOCH, UNDATED, Block, Event, Layout, iso
 
-STATE_VERSION = 1
-MIN_DURATION_S = 4.8
-MAX_BREAK_S = 1.0  # a shorter gap does not end a stretch
+STATE_VERSION = 2
 MAX_REWIND = timedelta(seconds=60)
 
 LevelWatcher = Callable[[Rows], None]
@@ -33,12 +33,16 @@ LevelWatcher = Callable[[Rows], None]
 class _Chain:
     """Features, network and trackers for one recording."""
 
-    STATE = ("features", "scorer", "finder", "listener", "stretch", "examined_rows")
+    STATE = ("features", "scorer", "finder", "listener", "examination")
 
     def __init__(self, detector: Detector, layout: Layout) -> None:
         self.layout, model = layout, detector.model
         self.features = FeatureStream(model.features, layout)
-        self.scorer = Scorer(model, self.features.first_cell, self.features.cells)
+        if gpu := detector.gpu:
+            from daswatch.features.gpu import GpuFeatureStream
+
+            self.features = GpuFeatureStream(model.features, layout, gpu)
+        self.scorer = Scorer(model, self.features.first_cell, self.features.cells, gpu or CPU, sparse=bool(gpu))
         extent_m = (layout.first_channel_m, layout.last_channel_m)
         self.finder = EventFinder(model, self.scorer.positions_m, extent_m, detector.sensitivity)
         self.listener = None
@@ -46,8 +50,7 @@ class _Chain:
             threats = self.finder.trackers[0]
             self.listener = Listener(*detector.second, layout, threats)
             threats.on_step = self.listener.step
-        self.stretch = 0  # rows since the last long gap that are not yet enough to count as examined
-        self.examined_rows = 0
+        self.examination = Examination()
 
     @property
     def due(self) -> datetime:
@@ -64,20 +67,12 @@ class _Chain:
     def run(self, levels: Iterable[Rows], watcher: LevelWatcher | None) -> list[Event]:
         events = []
         for rows in levels:
-            self._count(rows)
+            self.examination.add(rows.first, rows.stop)
             if watcher:
-                watcher(rows)
+                watcher(Rows(rows.first, on_host(rows.values)))
             for scores in self.scorer.push(rows):
                 events += self.finder.push(scores)
         return events
-
-    def _count(self, rows: Rows) -> None:
-        if self.scorer.row is None or (rows.first - self.scorer.row) * ROW_S > MAX_BREAK_S:
-            self.stretch = 0
-        enough = round(MIN_DURATION_S / ROW_S)
-        before, self.stretch = self.stretch, self.stretch + len(rows.values)
-        if self.stretch >= enough:
-            self.examined_rows += self.stretch - (before if before >= enough else 0)
 
 
 class Detector:
@@ -86,6 +81,7 @@ class Detector:
     Blocks come in time order. Gaps are bridged and samples already seen are skipped. Another layout, or a
     jump back of over a minute, starts a new recording. `on_levels` sees the waterfall as it is made.
     `sensitivity` lists stretches as (from_m, to_m, factor); a factor of 2 opens events on half the evidence.
+    With `device` "cuda", all but the tracking runs on a GPU.
     """
 
     def __init__(
@@ -96,7 +92,7 @@ class Detector:
         sensitivity: Sensitivity = (),
         device: str = "auto",
     ) -> None:
-        self.device = device
+        self.device, self.gpu = device, detection_gpu(device)
         self.model, self.on_levels, self.sensitivity = load_model(model), on_levels, sensitivity
         self.second: tuple[ClipSpec, Judge] | None = None
         if self.model.advice.on and (second := self.model.second):
@@ -107,10 +103,7 @@ class Detector:
     def check(self, layout: Layout, duration_s: float) -> None:
         """Raise `NotExaminedError` if such a recording would be too slow or too short."""
         FilterBank.design(self.model.features, layout.rate_hz)
-        if duration_s < MIN_DURATION_S - 1e-6:
-            raise NotExaminedError(
-                f"too short to examine: it has {duration_s:.3g} s, and the model needs {MIN_DURATION_S:g} s"
-            )
+        check_duration(duration_s)
 
     def push(self, block: Block) -> list[Event]:
         """Examine `block`, and return the events that have ended."""
@@ -144,12 +137,7 @@ class Detector:
         events = chain.run(chain.features.flush(), self.on_levels)
         for scores in chain.scorer.flush():
             events += chain.finder.push(scores)
-        health = chain.features.energies.health.report()
-        if not chain.examined_rows:
-            self.check(chain.layout, health.seen_s)
-            raise NotExaminedError(f"too short to examine: the model needs {MIN_DURATION_S:g} s without a gap")
-        if (health.seen_s - health.fault_s.sum(axis=0)).max() < MIN_DURATION_S / 2:
-            raise NotExaminedError(f"nothing to examine: every channel is {' or '.join(health.faults_seen)}")
+        chain.examination.check(chain.features.energies.health.report())
         return events + chain.finder.flush()
 
     @property
@@ -169,7 +157,8 @@ class Detector:
     def inherit(self, features: FeatureStream) -> None:
         """Start from the filters and the background of another detector that has the same bands."""
         self._chain = self._last = _Chain(self, features.energies.layout)
-        self._chain.features = features
+        tree, arrays = state.unpack(state.pack({}, features))
+        state.restore(self._chain.features, tree["root"], arrays)
 
     @property
     def health(self) -> ChannelHealth | None:
@@ -179,7 +168,7 @@ class Detector:
     @property
     def examined_s(self) -> float:
         """How much of that recording has been examined."""
-        return self._last.examined_rows * ROW_S if self._last else 0.0
+        return self._last.examination.rows * ROW_S if self._last else 0.0
 
     def save_state(self) -> bytes:
         """All that a detector with the same model needs to go on from here."""

@@ -2,56 +2,65 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 
+from daswatch.detection.track_kernel import PEAK_M, PEAK_SHARE
 from daswatch.features.grid import ROW_S, Rows
-from daswatch.features.level_kernel import missing_levels
+from daswatch.features.level_kernel import MISSING_DB
 from daswatch.models.model import Model
 
 MAX_VALUES = 300_000  # rows times cells in one pass
+MAX_GPU_VALUES = 20_000_000
+CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """`values[step, place, output]` from 0 to 1, at the POSIX times `times_s[step]`."""
+    """`values[step, place, output]` from 0 to 1, at the POSIX times `times_s[step]`.
+
+    With `positions_m[place]`, they are only those around candidates.
+    """
 
     times_s: np.ndarray
     values: np.ndarray
+    positions_m: np.ndarray | None = None
 
 
 class Carry:
     """The rows that a sliding window has not finished with, kept where they need no copying for a while."""
 
-    STATE = ("rows",)
+    STATE = ON_DEVICE = ("rows",)
 
-    def __init__(self, span: int, stride: int) -> None:
-        self.span, self.stride = span, stride
-        self.buffer = np.empty(0)
+    def __init__(self, span: int, stride: int, device: torch.device) -> None:
+        self.span, self.stride, self.device = span, stride, device
+        self.buffer = torch.empty(0)
         self.first = self.stop = 0
 
     @property
-    def rows(self) -> np.ndarray:
+    def rows(self) -> Tensor:
         return self.buffer[self.first : self.stop]
 
     @rows.setter
-    def rows(self, rows: np.ndarray) -> None:
+    def rows(self, rows: Tensor) -> None:
         self.buffer, self.first, self.stop = rows, 0, len(rows)
 
-    def extend(self, new: np.ndarray) -> np.ndarray:
+    def extend(self, new: Tensor) -> Tensor:
         """Add rows, and return those that now make whole windows, if any do."""
         if self.span == self.stride == 1:
             return new
         if self.stop + len(new) > len(self.buffer):
-            kept, room = self.rows, 3 * self.span + 2 * len(new)
+            kept, room, overlaps = self.rows, 3 * self.span + 2 * len(new), 2 * self.first < self.stop
             if len(self.buffer) < room:
-                self.buffer = np.empty((room, *new.shape[1:]), new.dtype)
+                self.buffer = new.new_empty((room, *new.shape[1:]))
             self.first, self.stop = 0, len(kept)
             if len(kept):
-                self.buffer[: len(kept)] = kept
+                self.buffer[: len(kept)] = kept.clone() if overlaps else kept
         self.buffer[self.stop : self.stop + len(new)] = new
         self.stop += len(new)
         windows = (self.stop - self.first - self.span) // self.stride + 1
@@ -67,15 +76,21 @@ class Scorer:
 
     STATE = ("row", "spoken_row", "carries", "absent")
 
-    def __init__(self, model: Model, first_cell: int, cells: int) -> None:
-        self.network, self.cells, self.bands = model.network, cells, len(model.features.bands_hz)
+    def __init__(
+        self, model: Model, first_cell: int, cells: int, device: torch.device = CPU, sparse: bool = False
+    ) -> None:
+        """If `sparse`, it gives only the places that a tracker would look at."""
+        self.network = model.network if device == CPU else copy.deepcopy(model.network).to(device)
+        self.cells, self.bands, self.device = cells, len(model.features.bands_hz), device
+        self.floor = PEAK_SHARE * min(model.threat_thresholds.score, model.harmless_thresholds.score) * sparse
+        self.reach = round(PEAK_M / (self.network.step[1] * model.features.cell_m)) + 2
         (window_rows, window_cells), (step_rows, step_cells) = self.network.window, self.network.step
         self.margins = (window_cells // 2, (window_cells - 1) // 2)
         middle = 0.5 * (window_cells % 2)
         self.positions_m = (first_cell + middle + np.arange(0, cells, step_cells)) * model.features.cell_m
         self.stages = self.network.stages()
-        self.carries = [Carry(stage.span, stage.stride) for stage in self.stages]
-        self.absent = Carry(window_rows, step_rows)
+        self.carries = [Carry(stage.span, stage.stride, device) for stage in self.stages]
+        self.absent = Carry(window_rows, step_rows, device)
         self.row: int | None = None  # the next row due
         self.spoken_row = 0  # the row that the next score speaks of
 
@@ -87,7 +102,7 @@ class Scorer:
             self.spoken_row = -(-levels.first // network.step[0]) * network.step[0]
             self.row = self.spoken_row + network.lag - network.window[0]
         yield from self._feed(None, levels.first - self.row)
-        yield from self._feed(levels.values, len(levels.values))
+        yield from self._feed(torch.as_tensor(levels.values), len(levels.values))
         self.row = levels.stop
 
     def flush(self) -> Iterator[Scores]:
@@ -98,32 +113,37 @@ class Scorer:
         for carry in (*self.carries, self.absent):
             carry.first = carry.stop = 0
 
-    def _feed(self, levels: np.ndarray | None, count: int) -> Iterator[Scores]:
-        most = max(self.network.step[0], MAX_VALUES // self.cells)
+    def _feed(self, levels: Tensor | None, count: int) -> Iterator[Scores]:
+        most = max(self.network.step[0], (MAX_VALUES if self.device == CPU else MAX_GPU_VALUES) // self.cells)
         left, right = self.margins
         for first in range(0, count, most):
             rows = min(most, count - first)
-            if levels is None:
-                padded = missing_levels(rows, left + self.cells + right, self.bands)
-            else:
-                margins = missing_levels(rows, left, self.bands), missing_levels(rows, right, self.bands)
-                padded = np.concatenate([margins[0], levels[first : first + rows], margins[1]], axis=1)
-            if scores := self._score(padded):
+            missing = torch.zeros(
+                (rows, left + right + self.cells * (levels is None), self.bands + 1), device=self.device
+            )
+            missing[:, :, -1] = MISSING_DB
+            if levels is not None:
+                missing = torch.cat([missing[:, :left], levels[first : first + rows], missing[:, left:]], dim=1)
+            if scores := self._score(missing):
                 yield scores
 
     @torch.inference_mode()
-    def _score(self, rows: np.ndarray) -> Scores | None:
+    def _score(self, rows: Tensor) -> Scores | None:
         network, (left, _) = self.network, self.margins
         absent = self.absent.extend(rows[:, left - 1 : left + self.cells + 1, -1] < 0)
         for stage, carry in zip(self.stages, self.carries, strict=True):
             rows = carry.extend(rows)
             if not len(rows):
                 return None
-            rows = stage(torch.from_numpy(rows)[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0).numpy()
-        values = torch.from_numpy(rows).sigmoid().contiguous().numpy()
+            rows = stage(rows[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0)
         # The network may bridge one dead cell, but says nothing of a dead stretch or a gap.
-        absent = absent[network.window[0] - network.lag :: network.step[0]][: len(values)]
-        values[(absent[:, :-2] & absent[:, 1:-1] & absent[:, 2:])[:, :: network.step[1]]] = 0
+        absent = absent[network.window[0] - network.lag :: network.step[0]][: len(rows)]
+        dead = (absent[:, :-2] & absent[:, 1:-1] & absent[:, 2:])[:, :: network.step[1], None]
+        values = rows.sigmoid().masked_fill_(dead, 0).contiguous()
         times_s = (self.spoken_row + network.step[0] * np.arange(len(values))) * ROW_S
         self.spoken_row += network.step[0] * len(values)
-        return Scores(times_s, values)
+        if not self.floor:
+            return Scores(times_s, values.cpu().numpy())
+        highest = torch.max_pool1d(values.amax(dim=0).amax(dim=1)[None], 2 * self.reach + 1, 1, self.reach)[0]
+        places = (highest >= 0.99 * self.floor).nonzero()[:, 0]
+        return Scores(times_s, values[:, places].contiguous().cpu().numpy(), self.positions_m[places.cpu().numpy()])

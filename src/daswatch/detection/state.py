@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 
-from daswatch.features.grid import Rows
+from daswatch.features.grid import Rows, on_host
 
 
 def pack(header: dict[str, Any], root: object) -> bytes:
@@ -17,8 +18,8 @@ def pack(header: dict[str, Any], root: object) -> bytes:
     arrays: dict[str, Any] = {}
 
     def encode(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            arrays[name := str(len(arrays))] = value
+        if isinstance(value, np.ndarray | torch.Tensor):
+            arrays[name := str(len(arrays))] = on_host(value)
             return {"array": name}
         if isinstance(value, Rows):
             return {"first": value.first, "values": encode(value.values)}
@@ -42,7 +43,7 @@ def unpack(data: bytes) -> tuple[dict[str, Any], Mapping[str, np.ndarray]]:
 def restore(fresh: Any, saved: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The value that `saved` describes. Objects with a `STATE` are not made, but filled in from `fresh`."""
     if isinstance(saved, list):
-        return [restore(fresh[k] if fresh else None, item, arrays) for k, item in enumerate(saved)]
+        return [restore(fresh[k] if k < len(fresh or ()) else None, item, arrays) for k, item in enumerate(saved)]
     if not isinstance(saved, dict):
         return saved
     if "array" in saved:
@@ -50,5 +51,10 @@ def restore(fresh: Any, saved: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     if "values" in saved:
         return Rows(saved["first"], restore(None, saved["values"], arrays))
     for name in fresh.STATE:
-        setattr(fresh, name, restore(getattr(fresh, name), saved["state"][name], arrays))
+        value = restore(getattr(fresh, name), saved["state"][name], arrays)
+        setattr(
+            fresh,
+            name,
+            torch.as_tensor(value, device=fresh.device) if name in getattr(fresh, "ON_DEVICE", ()) else value,
+        )
     return fresh

@@ -32,6 +32,7 @@ CLEAR, HASTE = (
     2.0,
 )  # evidence a second beyond the first counts so many times more, so that clear threats alarm soon
 PEAK_M = 14.0  # a peak is the highest score within this distance
+PEAK_SHARE = 1 / 3  # of the threshold: lower peaks are not followed
 PEAK_ERROR_M = 4.0
 GATE_M, MAX_GATE_M = 20.0, 55.0
 LONG_S = 300.0  # an event that has lasted this long may pause for twice as long

@@ -75,10 +75,13 @@ class Tracker:
         """The events that have ended."""
         events = []
         neutral = float(self.thresholds.score)
+        places_m = self.positions_m if scores.positions_m is None else scores.positions_m
         for time_s, values in zip(scores.times_s, scores.values, strict=True):
             if self.on_step:
                 self.on_step(time_s)
-            peaks = kernel.find_peaks(values, self.gate, self.members, self.positions_m, self.pitch_m, neutral / 3)
+            peaks = kernel.find_peaks(
+                values, self.gate, self.members, places_m, self.pitch_m, kernel.PEAK_SHARE * neutral
+            )
             if not len(peaks) and not self.count:
                 continue
             if len(self.tracks) < (room := 2 * self.count + len(peaks)):
@@ -179,7 +182,7 @@ class EventFinder:
     STATE = ("trackers",)
 
     def __init__(
-        self, model: Model, positions_m: np.ndarray, extent_m: tuple[float, float], sensitivity: Sensitivity
+        self, model: Model, positions_m: np.ndarray, extent_m: tuple[float, float], sensitivity: Sensitivity = ()
     ) -> None:
         threats = [k for k, kind in enumerate(model.classes) if kind.threat]
         groups = [(threats, model.threat_thresholds)] if threats else []

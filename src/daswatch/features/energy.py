@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from datetime import timedelta
+from typing import Any
 
 import numba
 import numpy as np
@@ -41,7 +42,9 @@ class BandEnergies:
     def __init__(self, spec: FeatureSpec, layout: Layout) -> None:
         self.layout = layout
         self.bank = FilterBank.design(spec, layout.rate_hz)
+        self.poles: Any
         self.poles, self.gains = self.bank.kernel_form()
+        self.most_rows = max(1, MAX_VALUES // (len(self.poles) * layout.channels))
         self.health = HealthMonitor(layout)
         self.anchor_us = 0  # when sample 0 of the present unbroken run was taken
         self.due_us: int | None = None  # when the next block should start
@@ -50,7 +53,7 @@ class BandEnergies:
         self.row = 0  # the next row to finish
         self.held: list[np.ndarray] = []  # the samples of that row so far
         self.scale = 0.0
-        self.offset = np.zeros(layout.channels)
+        self.offset: Any = np.zeros(layout.channels)
         self.rise = np.zeros(layout.channels, np.float32)
         self.delays = np.zeros((*self.poles.shape, layout.channels), np.float32)
         self.settling = np.zeros(layout.channels, np.int32)
@@ -58,9 +61,8 @@ class BandEnergies:
     def push(self, block: Block) -> Iterator[Rows]:
         """The rows that `block` finishes. Samples that were already seen are skipped."""
         samples = self._follow(block)
-        most = max(1, MAX_VALUES // (len(self.poles) * self.layout.channels))
         while len(samples):
-            bounds = self._bounds(min(most, int(len(samples) / self.layout.rate_hz / ROW_S) + 2))
+            bounds = self._bounds(min(self.most_rows, int(len(samples) / self.layout.rate_hz / ROW_S) + 2))
             if self.held:
                 wanted = bounds[1] - sum(map(len, self.held))
                 if len(samples) < wanted:
@@ -107,9 +109,16 @@ class BandEnergies:
 
     def _energies(self, samples: np.ndarray, bounds: np.ndarray, block: Block) -> Rows:
         samples = for_kernel(samples)
-        exact = np.result_type(samples.dtype, np.float32).type
-        self.offset = self.offset.astype(exact, copy=False)
         self.scale = self.scale or _unit_scale(samples)
+        energy, probes = self._filter(samples, bounds, np.result_type(samples.dtype, np.float32).type)
+        rows = Rows(self.row, energy)
+        self.health.screen(rows, probes, block.bad_channels)
+        self.row, self.used = rows.stop, self.used + int(bounds[-1])
+        return rows
+
+    def _filter(self, samples: np.ndarray, bounds: np.ndarray, exact: Any) -> tuple[Any, Any]:
+        """The rows' energies, and the first sample of each. Offsets are taken off in the type `exact`."""
+        self.offset = self.offset.astype(exact, copy=False)
         energy = np.empty((len(bounds) - 1, len(self.poles), self.layout.channels), np.float32)
         width = strip_width(self.layout.channels, numba.get_num_threads())
         band_energies(
@@ -127,10 +136,7 @@ class BandEnergies:
             energy,
             width,
         )
-        rows = Rows(self.row, energy)
-        self.health.screen(rows, samples, bounds, block.bad_channels)
-        self.row, self.used = rows.stop, self.used + int(bounds[-1])
-        return rows
+        return energy, samples[bounds[:-1]]
 
 
 def for_kernel(samples: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -46,19 +47,27 @@ class FeatureSpec:
         return int(cells[0]), np.stack([first, stop], axis=1)
 
 
+def on_host(values: Any) -> np.ndarray:
+    return values if isinstance(values, np.ndarray) else values.cpu().numpy()
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Consecutive rows on the time grid: `values[i]` is row number `first + i`."""
 
     first: int
-    values: np.ndarray
+    values: Any  # an array or, on a GPU, a tensor
 
     @property
     def stop(self) -> int:
         return self.first + len(self.values)
 
+    def between(self, first: int, stop: int) -> Rows:
+        first = min(max(first, self.first), self.stop)
+        return Rows(first, self.values[first - self.first : max(first, min(stop, self.stop)) - self.first])
+
     def split(self, period: int) -> Iterator[Rows]:
         """The same rows, cut before every row whose number is a multiple of `period`."""
         edges = [self.first, *range((self.first // period + 1) * period, self.stop, period), self.stop]
-        for first, stop in pairwise(edges):
+        for first, stop in pairwise(edges if len(self.values) else ()):
             yield Rows(first, self.values[first - self.first : stop - self.first])

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
 
-from daswatch.features.grid import ROW_S, Rows
+from daswatch.features.grid import ROW_S, Rows, on_host
 from daswatch.types import SATURATED_SHARE, Layout
 
 FAULTS = ("not finite", "constant", "saturated", "marked bad")
@@ -58,38 +59,47 @@ class HealthMonitor:
     A saturated channel sits at its own highest or lowest value, whatever the number type or unit.
     """
 
-    STATE = ("rows", "faults", "bad", "saturated", "extremes", "hits", "probes")
+    STATE = ("rows", "faults", "masked", "saturated", "extremes", "hits", "probes")
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.rows = 0
-        self.faults = np.zeros((len(FAULTS), layout.channels), np.int64)
-        self.bad = np.zeros(layout.channels, bool)
-        self.saturated = np.zeros(layout.channels, bool)
-        self.extremes = np.full((2, layout.channels), -np.inf)
-        self.hits = np.zeros((2, layout.channels), np.int32)
+        self.faults: Any = np.zeros((len(FAULTS), layout.channels), np.int64)
+        self.masked: Any = np.zeros(layout.channels, bool)
+        self.saturated: Any = np.zeros(layout.channels, bool)
+        self.extremes: Any = np.full((2, layout.channels), -np.inf)
+        self.hits: Any = np.zeros((2, layout.channels), np.int32)
         self.probes = 0
 
-    def screen(self, rows: Rows, samples: np.ndarray, bounds: np.ndarray, marked: np.ndarray | None) -> None:
-        """Blank the saturated and the marked channels of `rows`, which were made from `samples`."""
+    @property
+    def bad(self) -> np.ndarray:
+        """The channels that are masked now."""
+        return on_host(self.masked)
+
+    def screen(self, rows: Rows, probes: Any, marked: np.ndarray | None) -> None:
+        """Blank the saturated and the marked channels of `rows`. `probes[row, channel]` is each row's first sample."""
         for part in rows.split(WINDOW_ROWS):
-            probes = samples[bounds[part.first - rows.first : part.stop - rows.first]]
-            for probe in probes.astype(np.float64):  # float32 would flatten a small signal on a large offset
-                _count_extremes(probe, self.extremes, self.hits)
-            self.probes += len(probes)
-            for fault, mask in ((SATURATED, self.saturated), (MARKED, marked)):
-                if mask is not None and mask.any():
-                    part.values[:, :, mask] = np.nan
-                    self.faults[fault, mask] += len(probes)
+            self._probe(probes[part.first - rows.first : part.stop - rows.first])
+            self.probes += len(part.values)
+            self._blank(part.values, SATURATED, self.saturated)
+            if marked is not None:
+                self._blank(part.values, MARKED, marked)
             if part.stop % WINDOW_ROWS == 0 and self.probes >= MIN_PROBES:
-                self.saturated = self._at_extremes()
+                highest, lowest = self.extremes[0], -self.extremes[1]
+                varies = (highest > lowest) & (highest < np.inf) & (lowest > -np.inf)
+                self.saturated = varies & (self.hits[0] + self.hits[1] > SATURATED_SHARE * self.probes)
                 self.extremes[:], self.hits[:], self.probes = -np.inf, 0, 0
         self.rows += len(rows.values)
-        self.bad = np.isnan(rows.values[-1, 0])
+        self.masked = ~(rows.values[-1, 0] >= 0)
 
-    def _at_extremes(self) -> np.ndarray:
-        varies = self.extremes[0] > -self.extremes[1]
-        return varies & np.isfinite(self.extremes).all(axis=0) & (self.hits.sum(axis=0) > SATURATED_SHARE * self.probes)
+    def _probe(self, probes: Any) -> None:
+        for probe in probes.astype(np.float64):  # float32 would flatten a small signal on a large offset
+            _count_extremes(probe, self.extremes, self.hits)
+
+    def _blank(self, values: Any, fault: int, mask: Any) -> None:
+        if mask.any():
+            values[:, :, mask] = np.nan
+            self.faults[fault, mask] += len(values)
 
     def report(self) -> ChannelHealth:
-        return ChannelHealth(self.layout, self.rows * ROW_S, self.faults * ROW_S, self.bad.copy())
+        return ChannelHealth(self.layout, self.rows * ROW_S, on_host(self.faults) * ROW_S, self.bad.copy())

@@ -13,6 +13,7 @@ CAP = np.float32(1.2)
 
 FLOOR_DB, CEILING_DB, MISSING_DB = -3.0, 50.0, -10.0
 FLOOR, CEILING, MISSING = (np.float32(10 ** (db / 10)) for db in (FLOOR_DB, CEILING_DB, MISSING_DB))
+TO_DB = np.float32(10 / np.log(10))
 
 
 @njit(parallel=True, fastmath=FAST, cache=True, nogil=True, error_model="numpy")

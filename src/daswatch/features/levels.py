@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import ndimage
 
 from daswatch.features.grid import FeatureSpec, Rows
-from daswatch.features.level_kernel import CEILING, TICK_ROWS, divide_by_background, pool
+from daswatch.features.level_kernel import CEILING, TICK_ROWS, TO_DB, divide_by_background, pool
 from daswatch.types import Layout
 
 WARM_UP_ROWS = 200
 STANDING_ROWS = 200
-NEIGHBOURHOOD_M = 500.0
+NEIGHBOURHOOD_M, NEIGHBOUR_SHARE = 500.0, 0.35
 CATCH_UP_ROWS = 1200
 CATCH_UP_RATIO = 10.0
-TO_DB = np.float32(10 / np.log(10))
 
 
 class Levels:
@@ -31,15 +31,15 @@ class Levels:
 
     def __init__(self, spec: FeatureSpec, layout: Layout) -> None:
         self.first_cell, members = spec.cells(layout)
-        self.members = members.astype(np.uint32)
+        self.members: Any = members.astype(np.uint32)
         self.reach = round(NEIGHBOURHOOD_M / spec.cell_m) | 1
         shape = (len(spec.bands_hz), layout.channels)
         self.waiting: list[Rows] = []  # rows held until there are enough to know the background
         self.row: int | None = None  # the next row, once the background is known
-        self.background = np.full(shape, np.nan, np.float32)
-        self.tick = np.full(shape, np.nan, np.float32)
-        self.quietest = np.zeros(shape, np.float32)  # of this minute's ticks; 0 until a whole minute starts
-        self.standing = np.ones(len(members), np.float32)
+        self.background: Any = np.full(shape, np.nan, np.float32)
+        self.tick: Any = np.full(shape, np.nan, np.float32)
+        self.quietest: Any = np.zeros(shape, np.float32)  # of this minute's ticks; 0 until a whole minute starts
+        self.standing: Any = np.ones(len(members), np.float32)
 
     def push(self, energy: Rows) -> Iterator[Rows]:
         """Levels for `energy`, which is overwritten; none during the first ten seconds, and then all of those."""
@@ -55,6 +55,26 @@ class Levels:
         waiting, self.waiting = self.waiting, []
         if not waiting:
             return
+        self._first_background(waiting)
+        self._update_standing()
+        for rows in waiting:
+            yield from self._levels(rows)
+
+    def skim(self, first: int, stop: int, mean: np.ndarray) -> None:
+        """Follow the background through rows of one tick, from their mean energy alone, and give no levels."""
+        if self.row is None:
+            list(self.push(Rows(first, np.repeat(mean[None], stop - first, axis=0))))
+            return
+        self._before(first)
+        divide_by_background(
+            (mean * np.float32(stop - first))[None], stop - 1, self.background, self.tick, self.quietest
+        )
+        self._after(stop)
+
+    def background_of(self, channels: slice) -> np.ndarray:
+        return self.background[:, channels]
+
+    def _first_background(self, waiting: list[Rows]) -> None:
         held = [row for rows in waiting for row in rows.values][:WARM_UP_ROWS]
         ticks = np.array(
             [np.mean(held[k - TICK_ROWS : k], axis=0) for k in range(len(held), TICK_ROWS - 1, -TICK_ROWS)]
@@ -63,30 +83,34 @@ class Levels:
             ticks.sort(axis=0)  # NaN goes last
             lower_third = np.isfinite(ticks).sum(axis=0, keepdims=True) // 3
             self.background = np.take_along_axis(ticks, lower_third, axis=0)[0]
-        self._update_standing()
-        for rows in waiting:
-            yield from self._levels(rows)
-
-    def background_of(self, channels: slice) -> np.ndarray:
-        return self.background[:, channels]
 
     def _levels(self, energy: Rows) -> Iterator[Rows]:
-        if energy.first != self.row:
-            self.tick[:] = np.nan  # a tick with rows missing teaches nothing
-            if self.row is not None and energy.first - self.row > STANDING_ROWS:
-                self.quietest[:] = 0
-        self.row = energy.stop
+        self._before(energy.first)
         for part in energy.split(STANDING_ROWS):
-            divide_by_background(part.values, part.first, self.background, self.tick, self.quietest)
-            planes = np.empty((len(part.values), len(self.members), len(self.background) + 1), np.float32)
-            pool(part.values, self.members, self.standing, planes)
-            np.log(planes, out=planes)
-            planes *= TO_DB
-            if part.stop % CATCH_UP_ROWS == 0:
-                self._catch_up()
-            if part.stop % STANDING_ROWS == 0:
-                self._update_standing()
+            planes = self._planes(part)
+            self._after(part.stop)
             yield Rows(part.first, planes)
+
+    def _before(self, first: int) -> None:
+        if first != self.row:
+            self.tick[:] = np.nan  # a tick with rows missing teaches nothing
+            if self.row is not None and first - self.row > STANDING_ROWS:
+                self.quietest[:] = 0
+
+    def _planes(self, energy: Rows) -> Any:
+        divide_by_background(energy.values, energy.first, self.background, self.tick, self.quietest)
+        planes = np.empty((len(energy.values), len(self.members), len(self.background) + 1), np.float32)
+        pool(energy.values, self.members, self.standing, planes)
+        np.log(planes, out=planes)
+        planes *= TO_DB
+        return planes
+
+    def _after(self, stop: int) -> None:
+        self.row = stop
+        if stop % CATCH_UP_ROWS == 0:
+            self._catch_up()
+        if stop % STANDING_ROWS == 0:
+            self._update_standing()
 
     def _catch_up(self) -> None:
         """After a jump in gain, the slow rise alone would leave a channel at the ceiling for many minutes."""
@@ -104,5 +128,7 @@ class Levels:
         cells = np.flatnonzero(stop > first)
         own = (sums[:, stop[cells]] - sums[:, first[cells]]) / (stop - first)[cells]
         reach = min(self.reach, len(cells) | 1)
-        around = np.array([ndimage.percentile_filter(band, 35, reach, mode="reflect") for band in own])
+        around = np.array(
+            [ndimage.percentile_filter(band, 100 * NEIGHBOUR_SHARE, reach, mode="reflect") for band in own]
+        )
         self.standing[cells] = np.exp(own - around).mean(axis=0).clip(1, CEILING)

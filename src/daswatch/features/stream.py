@@ -23,8 +23,14 @@ class FeatureStream:
     def __init__(self, spec: FeatureSpec, layout: Layout) -> None:
         self.energies = BandEnergies(spec, layout)
         self.levels = Levels(spec, layout)
-        self.first_cell = self.levels.first_cell
-        self.cells = len(self.levels.members)
+
+    @property
+    def first_cell(self) -> int:
+        return self.levels.first_cell
+
+    @property
+    def cells(self) -> int:
+        return len(self.levels.members)
 
     def push(self, block: Block) -> Iterator[Rows]:
         for energy in self.energies.push(block):

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
+
 import torch
 
 from daswatch.errors import UsageError
+from daswatch.extras import require
 
 
 def choose_device(name: str) -> torch.device:
@@ -14,3 +17,13 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda needs an NVIDIA GPU and a CUDA build of PyTorch, and this machine lacks one")
     return torch.device("cuda" if name == "cuda" else "cpu")
+
+
+def detection_gpu(name: str) -> torch.device | None:
+    """Where the Triton kernels keep their arrays, if they are to be used: in its interpreter, on the CPU."""
+    if name == "cuda" and os.environ.get("TRITON_INTERPRET") == "1":
+        return torch.device("cpu")
+    if (device := choose_device(name)).type == "cpu":
+        return None
+    require("cuda", "--device cuda")
+    return device

@@ -111,12 +111,12 @@ class Model:
     @cached_property
     def hash(self) -> str:
         """Differs between any two models that could give different events."""
-        settings = [self._settings(), self.second and self.second.settings()]
+        settings = [self.settings(), self.second and self.second.settings()]
         return hashlib.sha256(json.dumps(settings).encode() + as_bytes(self._weights())).hexdigest()[:16]
 
     def save(self, folder: PathLike) -> None:
         """Write the folder. An older model there is replaced once this one is whole."""
-        card = {**self._settings(), "trained_on": self.trained_on, "scores": self.scores}
+        card = {**self.settings(), "trained_on": self.trained_on, "scores": self.scores}
         write_folder(folder, card | (self.second.card() if self.second else {}), self._weights())
 
     def with_second_opinion(self, on: bool | None) -> Model:
@@ -132,7 +132,7 @@ class Model:
     def _weights(self) -> Weights:
         return {**self.network.state_dict(), **(self.second.weights() if self.second else {})}
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {
             "architecture": self.network.describe(),
             "bands_hz": [[float(low), float(high)] for low, high in self.features.bands_hz],

@@ -26,7 +26,7 @@ from daswatch.alarms.site import Site
 from daswatch.alarms.store import Json, Store
 from daswatch.errors import DaswatchError, ModelError, OutputError, StoreError, UsageError
 from daswatch.io.hints import Hints
-from daswatch.models.devices import choose_device
+from daswatch.models.devices import detection_gpu
 from daswatch.models.model import Model, load_model
 from daswatch.monitor import checkpoint
 from daswatch.monitor.evidence import MIN_FREE_BYTES, Evidence
@@ -52,7 +52,7 @@ class Monitor:
         self.site, self.stop, self.closing = site, source.stop if source else threading.Event(), ExitStack()
         check_secrets(site)
         try:
-            self.device = choose_device(site.device).type
+            detection_gpu(site.device)
         except UsageError as error:
             raise site.mistake("device", error) from error
         try:
@@ -101,7 +101,9 @@ class Monitor:
             self.desk = Desk(self.store, Rules(site, model.names, model.threats), model.hash)
             self.evidence = Evidence(self.store, site.beside_store("evidence"), site.disk_budget_gb * 1e9)
             stack.callback(self.evidence.close)
-            self.lanes = Lanes(self.desk, self.evidence, model, self.device, bool(self.source and self.source.repeats))
+            self.lanes = Lanes(
+                self.desk, self.evidence, model, self.site.device, bool(self.source and self.source.repeats)
+            )
             self.couriers = couriers_for(site, self.desk, self._pulse, stopped := threading.Event())
             stack.callback(stopped.set)
             for courier in self.couriers:
@@ -180,7 +182,7 @@ class Monitor:
             return
         for dtype in (np.int16, np.float32):
             block = Block(np.random.default_rng(0).normal(0, 99, (3000, 8)).astype(dtype), 200, 6)
-            list(Lane(block.layout, self.lanes.model, self.rules, self.device).push(block))
+            list(Lane(block.layout, self.lanes.model, self.rules, self.site.device).push(block))
 
     def _step(self) -> None:
         source, self.looped = self.source, time.monotonic()

@@ -15,7 +15,7 @@ import numpy as np
 
 from daswatch.datasets.labels import Labels, read_labels
 from daswatch.datasets.sheets import Sheet
-from daswatch.detection.detector import MIN_DURATION_S
+from daswatch.detection.examination import MIN_DURATION_S
 from daswatch.errors import InputError, NotExaminedError
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints

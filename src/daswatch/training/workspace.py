@@ -1,4 +1,4 @@
-"""A folder beside the output that keeps a job's levels and checkpoints until the job is done."""
+"""A folder beside the output that keeps a job's work and checkpoints until the job is done."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ from daswatch.errors import OutputError
 
 
 @contextmanager
-def workspace(out: Path, job: object) -> Iterator[Path]:
+def workspace(out: Path, job: object, doing: str = "training") -> Iterator[Path]:
     """What an interrupted run left is kept only if `job`, a description of all its inputs, is the same."""
-    root = out.resolve().with_name(f".{out.resolve().name}.training")
+    root = out.resolve().with_name(f".{out.resolve().name}.{doing}")
     folder = root / hashlib.sha256(json.dumps(job, default=repr).encode()).hexdigest()[:16]
     try:
         root.mkdir(parents=True, exist_ok=True)
@@ -29,6 +29,6 @@ def workspace(out: Path, job: object) -> Iterator[Path]:
             yield folder
         shutil.rmtree(root)
     except Timeout:
-        raise OutputError(f"{out}: another run is training into this folder") from None
+        raise OutputError(f"{out}: another run is {doing} into it") from None
     except OSError as error:
         raise OutputError(f"{root}: cannot hold the work in progress: {error.strerror or error}") from error

@@ -26,7 +26,7 @@ export function mapView(main) {
     cable.clearLayers();
     for (const zone of zones.filter((one) => one.to_m > from && one.from_m < to)) {
       L.polyline(between(zone.from_m, zone.to_m), { color: SEVERITY_COLOURS[zone.severity], weight: 20, opacity: 0.35, lineCap: "butt" }).addTo(cable);
-      tip(L.circleMarker(at((zone.from_m + zone.to_m) / 2), { radius: 0, stroke: false }), zone.name, "bottom", "zone-name", [0, 22]).addTo(cable);
+      tip(L.circleMarker(at((zone.from_m + zone.to_m) / 2), { radius: 0, stroke: false }), zone.name, "bottom", "zone-name", [0, 24]).addTo(cable);
     }
     L.polyline(between(from, to), { color: "#8fb8ff", weight: 3 }).addTo(cable);
     for (const place of ticks(from, to, (to - from) / 14)) {

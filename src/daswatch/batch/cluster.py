@@ -1,0 +1,227 @@
+"""Detection on a Dask cluster, with the events of a single run."""
+
+from __future__ import annotations
+
+import json
+import logging
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from datetime import datetime
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import dask
+import numpy as np
+from distributed import Client, Future, KilledWorker, LocalCluster
+
+from daswatch.batch.chunks import Chunk, Summary, context_rows, filter_chunk, plan_chunks, score_chunk
+from daswatch.detection import state
+from daswatch.detection.examination import Examination
+from daswatch.detection.results import Examined
+from daswatch.detection.scoring import Scorer
+from daswatch.detection.tracking import EventFinder, Sensitivity
+from daswatch.errors import DaswatchError, InputError, NotExaminedError, UsageError
+from daswatch.features.grid import ROW_S
+from daswatch.features.health import FAULTS, ChannelHealth
+from daswatch.features.levels import Levels
+from daswatch.files import replacing
+from daswatch.io.recordings import Recording
+from daswatch.models.model import Model
+from daswatch.training.workspace import workspace
+from daswatch.types import Event, Progress
+
+AHEAD = 2  # chunks being filtered, for each worker
+SAVE_S = 5.0
+TIMES = ("start", "end", "opened")
+
+
+@contextmanager
+def connected(workers: int | None, scheduler: str | None) -> Iterator[Client]:
+    with ExitStack() as stack:
+        if scheduler is None:
+            # Dask's own setting gives memory back so eagerly that every array costs page faults.
+            environment = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25, "NUMBA_NUM_THREADS": 1}
+            stack.enter_context(
+                dask.config.set(
+                    {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in environment.items()}
+                )
+            )
+            loopback: dict[str, Any] = {
+                "host": "127.0.0.1",
+                "dashboard_address": "127.0.0.1:0",
+                "scheduler_kwargs": {"dashboard": False},
+            }
+            cluster = stack.enter_context(
+                LocalCluster(n_workers=workers, threads_per_worker=1, silence_logs=logging.CRITICAL, **loopback)
+            )
+        try:
+            client = stack.enter_context(
+                Client(scheduler or cluster, timeout=15, set_as_default=False, direct_to_workers=scheduler is None)
+            )
+        except (OSError, ValueError) as error:
+            raise UsageError(f"--scheduler {scheduler}: no Dask scheduler answers there") from error
+        try:
+            yield client
+        except KilledWorker as error:
+            raise InputError("one stretch killed several workers in turn; they may need more memory") from error
+
+
+class Follower:
+    """What goes in sequence, for one recording. The background runs some chunks ahead of the tracks."""
+
+    STATE = ("finder", "examination", "seen_s", "fault_s", "resume")
+
+    def __init__(self, recording: Recording, model: Model, sensitivity: Sensitivity) -> None:
+        layout = recording.layout
+        self.recording, self.model, self.levels = recording, model, Levels(model.features, layout)
+        positions_m = Scorer(model, self.levels.first_cell, len(self.levels.members)).positions_m
+        self.finder = EventFinder(model, positions_m, (layout.first_channel_m, layout.last_channel_m), sensitivity)
+        self.examination, self.seen_s, self.fault_s = Examination(), 0.0, np.zeros((len(FAULTS), layout.channels))
+        self.scale = 0.0
+        self.context: bytes | None = None  # the background where the next chunk's context starts
+        self.resume: list[Any] = []  # those three, as they were after the last chunk that was tracked
+
+    def follow(self, chunk: Chunk, summary: Summary) -> tuple[bytes | None, float, list[Any]]:
+        """The background and the gain to score the chunk with, and what to resume from after it."""
+        context, self.scale = self.context, self.scale or summary.scale
+        gain = (self.scale / summary.scale) ** 2 if summary.scale else 1.0
+        self.context = None
+        for first, stop, mean in summary.ticks:
+            if self.context is None and first >= chunk.stop - context_rows(self.model):
+                self.context = state.pack({}, self.levels)
+            self.levels.skim(first, stop, mean * np.float32(gain))
+        now = state.pack({}, self.levels)
+        self.context = self.context or now
+        return context, gain, [self.scale, *(np.frombuffer(one, np.uint8) for one in (self.context, now))]
+
+    def go_back(self) -> None:
+        self.scale, self.context, (tree, arrays) = (
+            self.resume[0],
+            self.resume[1].tobytes(),
+            state.unpack(self.resume[2].tobytes()),
+        )
+        state.restore(self.levels, tree["root"], arrays)
+
+    def track(self, summary: Summary, scores: list[Any], resume: list[Any]) -> list[Event]:
+        for first, stop, _ in summary.ticks:
+            self.examination.add(first, stop)
+        self.seen_s, self.fault_s, self.resume = (
+            self.seen_s + summary.health.seen_s,
+            self.fault_s + summary.health.fault_s,
+            resume,
+        )
+        return [event for one in scores for event in self.finder.push(one)]
+
+    def finish(self, events: list[Event]) -> Examined:
+        health = ChannelHealth(
+            self.recording.layout, self.seen_s, self.fault_s, self.fault_s.sum(axis=0) >= self.seen_s
+        )
+        self.examination.check(health)
+        return Examined(self.recording, events + self.finder.flush(), self.examination.rows * ROW_S, health)
+
+
+class ClusterRun:
+    """Work that is done is kept in a folder beside `home` until the run ends, so an interrupted one resumes."""
+
+    def __init__(self, recordings: list[Recording], model: Model, sensitivity: Sensitivity, home: Path) -> None:
+        if any(piece.path is None for recording in recordings for piece in recording.pieces):
+            raise UsageError("workers read files themselves, so they cannot take samples that are in memory")
+        if model.advice.on:
+            raise UsageError("workers give no second opinion; pass --no-second-opinion")
+        self.recordings, self.model, self.sensitivity, self.home = (
+            recordings,
+            replace(model, second=None),
+            sensitivity,
+            home,
+        )
+
+    def run(self, client: Client, progress: Progress) -> Iterator[Examined | DaswatchError]:
+        """What each recording gave, and whatever could not be used."""
+        progress("Waiting for a worker", 0)
+        client.wait_for_workers(1)
+        files = [
+            [(str(piece.path), piece.path and piece.path.stat().st_mtime_ns) for piece in one.pieces]
+            + [str(one.start), one.layout]
+            for one in self.recordings
+        ]
+        with workspace(self.home, [self.model.hash, self.sensitivity, files], "detecting") as folder:
+            if not (folder / "workers").exists():  # the joins must stay where they were
+                with replacing(folder / "workers") as draft:
+                    draft.write_text(str(sum(client.nthreads().values())))
+            planned = int((folder / "workers").read_text())
+            books = [
+                _Progress(folder / str(k), Follower(one, self.model, self.sensitivity))
+                for k, one in enumerate(self.recordings)
+            ]
+            plans = [plan_chunks(one, self.model, planned) for one in self.recordings]
+            todo = [(book, chunk) for book, plan in zip(books, plans, strict=True) for chunk in plan[book.chunks :]]
+            for done, _ in enumerate(self._work(client, deque(todo)), start=sum(map(len, plans)) - len(todo) + 1):
+                progress("Detecting", done / sum(map(len, plans)))
+            for book in books:
+                yield from map(InputError, dict.fromkeys(book.problems))
+                try:
+                    yield book.follower.finish(book.events)
+                except NotExaminedError as error:
+                    yield NotExaminedError(f"{book.follower.recording.name}: {error}")
+
+    def _work(self, client: Client, todo: deque[tuple[_Progress, Chunk]]) -> Iterator[None]:
+        filtering: deque[tuple[_Progress, Chunk, Future, Future]] = deque()
+        scoring: deque[tuple[_Progress, Chunk, Summary, list[Any], Future]] = deque()
+        while todo or filtering or scoring:
+            room = AHEAD * max(1, sum(client.nthreads().values()))
+            while todo and len(filtering) < room:
+                book, chunk = todo.popleft()
+                filtered = client.submit(filter_chunk, chunk, self.model.features, pure=False, priority=len(todo))
+                filtering.append(
+                    (book, chunk, filtered, client.submit(itemgetter(1), filtered, pure=False, priority=2 * 10**9))
+                )
+            if filtering and len(scoring) < room and not (scoring and scoring[0][-1].done()):
+                book, chunk, filtered, summary = filtering.popleft()
+                *start, resume = book.follower.follow(chunk, told := summary.result())
+                span, layout = (chunk.first, chunk.stop), chunk.recording.layout
+                scores = client.submit(
+                    score_chunk, filtered, span, layout, self.model, *start, pure=False, priority=10**9 + len(todo)
+                )
+                scoring.append((book, chunk, told, resume, scores))
+                del filtered, summary  # so that the worker can drop its energies
+            else:
+                book, chunk, told, resume, scores = scoring.popleft()
+                book.add(book.follower.track(told, scores.result(), resume), told.problems, chunk.is_last)
+                yield
+
+
+class _Progress:
+    """One recording's events so far, in a file that only grows, and a checkpoint that says how much of it counts."""
+
+    def __init__(self, stem: Path, follower: Follower) -> None:
+        self.follower, self.log, self.checkpoint = follower, stem.with_suffix(".jsonl"), stem.with_suffix(".state")
+        self.chunks, self.size, self.written, self.saved = 0, 0, 0, -SAVE_S
+        self.events: list[Event] = []
+        self.problems: list[str] = []
+        if self.checkpoint.exists():
+            tree, arrays = state.unpack(self.checkpoint.read_bytes())
+            state.restore(follower, tree["root"], arrays).go_back()
+            self.chunks, self.size, self.problems = tree["chunks"], tree["size"], tree["problems"]
+            rows = map(json.loads, self.log.read_bytes()[: self.size].splitlines())
+            self.events = [Event(**row | {name: datetime.fromisoformat(row[name]) for name in TIMES}) for row in rows]
+            self.written = len(self.events)
+
+    def add(self, events: list[Event], problems: list[DaswatchError], last: bool) -> None:
+        self.events += events
+        self.problems += map(str, problems)
+        self.chunks += 1
+        if last or time.monotonic() - self.saved > SAVE_S:
+            with self.log.open("ab") as file:
+                file.truncate(self.size)
+                self.size += file.write(
+                    "".join(json.dumps(vars(one), default=str) + "\n" for one in self.events[self.written :]).encode()
+                )
+            with replacing(self.checkpoint) as draft:
+                draft.write_bytes(
+                    state.pack({"chunks": self.chunks, "size": self.size, "problems": self.problems}, self.follower)
+                )
+            self.written, self.saved = len(self.events), time.monotonic()

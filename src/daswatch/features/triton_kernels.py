@@ -1,0 +1,234 @@
+"""Band energies, background and pooling in Triton. The references beside the numba kernels describe these too.
+
+A program owns a tile of channels for a whole launch, so the filters' state stays in registers and each sample is
+read from memory once.
+"""
+
+from typing import Any
+
+import triton
+import triton.language as tl
+
+from daswatch.features import energy_kernel, level_kernel
+
+MOST_SECTIONS = 4
+SETTLE_ROWS = tl.constexpr(energy_kernel.SETTLE_ROWS)
+NOT_FINITE, CONSTANT = tl.constexpr(energy_kernel.NOT_FINITE), tl.constexpr(energy_kernel.CONSTANT)
+TICK_ROWS = tl.constexpr(level_kernel.TICK_ROWS)
+PACE, CAP = tl.constexpr(float(level_kernel.PACE)), tl.constexpr(float(level_kernel.CAP))
+FLOOR, CEILING = tl.constexpr(float(level_kernel.FLOOR)), tl.constexpr(float(level_kernel.CEILING))
+MISSING = tl.constexpr(float(level_kernel.MISSING))
+TO_DB = tl.constexpr(float(level_kernel.TO_DB))
+
+
+@triton.jit
+def _load_section(
+    poles: Any,
+    delays: Any,
+    band: Any,
+    c: Any,
+    mask: Any,
+    channels: Any,
+    k: tl.constexpr,
+    SECTIONS: tl.constexpr,
+    BANDS: tl.constexpr,
+) -> Any:
+    at, there = (band * SECTIONS + k) * 2, k < SECTIONS
+    a1, a2 = tl.load(poles + at, (band < BANDS) & there, 0), tl.load(poles + at + 1, (band < BANDS) & there, 0)
+    one, two = (
+        tl.load(delays + at * channels + c, mask & there, 0),
+        tl.load(delays + (at + 1) * channels + c, mask & there, 0),
+    )
+    return a1, a2, one, two
+
+
+@triton.jit
+def _store_section(
+    delays: Any,
+    one: Any,
+    two: Any,
+    band: Any,
+    c: Any,
+    mask: Any,
+    channels: Any,
+    k: tl.constexpr,
+    SECTIONS: tl.constexpr,
+) -> None:
+    if k < SECTIONS:
+        at = (band * SECTIONS + k) * 2
+        tl.store(delays + at * channels + c, one, mask)
+        tl.store(delays + (at + 1) * channels + c, two, mask)
+
+
+@triton.jit
+def _section(x: Any, a1: Any, a2: Any, one: Any, two: Any) -> Any:
+    """(1 - z^-2) / (1 + a1 z^-1 + a2 z^-2): the output, and the two delays."""
+    u = x - a2 * two - a1 * one
+    return u - two, u, one
+
+
+@triton.jit(do_not_specialize=["rows"])
+def band_energies(
+    samples: Any,
+    bounds: Any,
+    scale: Any,
+    poles: Any,
+    gains: Any,
+    offsets: Any,
+    rises: Any,
+    delays: Any,
+    settlings: Any,
+    faults: Any,
+    energy: Any,
+    rows: Any,
+    channels: Any,
+    FACTOR: tl.constexpr,
+    SECTIONS: tl.constexpr,
+    BANDS: tl.constexpr,
+    BAND_TILE: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    """As `energy_kernel.band_energies`. Values are [1, channel] or [band, channel]."""
+    c = (tl.program_id(0) * TILE + tl.arange(0, TILE))[None, :]
+    band = tl.arange(0, BAND_TILE)[:, None]
+    inside = c < channels
+    mask = inside & (band < BANDS)
+    unit, gain = tl.load(scale), tl.load(gains + band, band < BANDS, 0)
+    offset, rise, settling = (
+        tl.load(offsets + c, inside, 0),
+        tl.load(rises + c, inside, 0),
+        tl.load(settlings + c, inside, 0),
+    )
+    a01, a02, w01, w02 = _load_section(poles, delays, band, c, mask, channels, 0, SECTIONS, BANDS)
+    a11, a12, w11, w12 = _load_section(poles, delays, band, c, mask, channels, 1, SECTIONS, BANDS)
+    a21, a22, w21, w22 = _load_section(poles, delays, band, c, mask, channels, 2, SECTIONS, BANDS)
+    a31, a32, w31, w32 = _load_section(poles, delays, band, c, mask, channels, 3, SECTIONS, BANDS)
+    row = 0
+    while row < rows:
+        first, stop = tl.load(bounds + row), tl.load(bounds + row + 1)
+        fresh = (settling == SETTLE_ROWS) & inside
+        if tl.max(fresh.to(tl.int32)) > 0:  # starting from the row's mean keeps a large offset from ringing the filters
+            mean, at = tl.zeros((1, TILE), tl.float64), first
+            while at < stop:
+                mean += tl.load(samples + at * channels + c, inside, 0).to(tl.float64)
+                at += 1
+            offset, rise = (
+                tl.where(fresh, (mean / (stop - first).to(tl.float64)).to(offset.dtype), offset),
+                tl.where(fresh, 0.0, rise),
+            )
+            w01, w02, w11, w12 = (
+                tl.where(fresh, 0.0, w01),
+                tl.where(fresh, 0.0, w02),
+                tl.where(fresh, 0.0, w11),
+                tl.where(fresh, 0.0, w12),
+            )
+            w21, w22, w31, w32 = (
+                tl.where(fresh, 0.0, w21),
+                tl.where(fresh, 0.0, w22),
+                tl.where(fresh, 0.0, w31),
+                tl.where(fresh, 0.0, w32),
+            )
+        power, swing, before = (
+            tl.zeros((BAND_TILE, TILE), tl.float32),
+            tl.zeros((1, TILE), tl.float32),
+            tl.zeros((1, TILE), tl.float32),
+        )
+        t = first
+        while t + FACTOR <= stop:
+            total, falling = tl.zeros((1, TILE), tl.float32), tl.zeros((1, TILE), tl.float32)
+            for k in tl.static_range(FACTOR):
+                raw = tl.load(samples + (t + k) * channels + c, inside, 0)
+                total += ((raw.to(offset.dtype) - offset) * unit).to(tl.float32)
+                falling += total
+            slow = falling + rise
+            rise = FACTOR * total - falling
+            swing += tl.where(t >= first + 2 * FACTOR, tl.abs(slow - before), 0.0)
+            before = slow
+            y, w01, w02 = _section(slow, a01, a02, w01, w02)
+            if SECTIONS > 1:
+                y, w11, w12 = _section(y, a11, a12, w11, w12)
+            if SECTIONS > 2:
+                y, w21, w22 = _section(y, a21, a22, w21, w22)
+            if SECTIONS > 3:
+                y, w31, w32 = _section(y, a31, a32, w31, w32)
+            power += y * y
+            t += FACTOR
+        count = (stop - first) // FACTOR
+        power *= gain / count.to(tl.float32)
+        constant = (swing == 0) & (count >= 3)
+        faulty = constant | ((tl.sum(power, 0, keep_dims=True) < float("inf")) == 0)
+        tally = faults + tl.where(constant, CONSTANT, NOT_FINITE) * channels + c
+        tl.store(tally, tl.load(tally, faulty & inside, 0) + 1, faulty & inside)
+        tl.store(
+            energy + (row * BANDS + band) * channels + c, tl.where(faulty | (settling > 0), float("nan"), power), mask
+        )
+        settling = tl.where(faulty, SETTLE_ROWS, tl.maximum(settling - 1, 0))
+        row += 1
+    tl.store(offsets + c, offset, inside)
+    tl.store(rises + c, rise, inside)
+    tl.store(settlings + c, settling, inside)
+    _store_section(delays, w01, w02, band, c, mask, channels, 0, SECTIONS)
+    _store_section(delays, w11, w12, band, c, mask, channels, 1, SECTIONS)
+    _store_section(delays, w21, w22, band, c, mask, channels, 2, SECTIONS)
+    _store_section(delays, w31, w32, band, c, mask, channels, 3, SECTIONS)
+
+
+@triton.jit(do_not_specialize=["phase", "rows"])
+def divide_by_background(
+    energy: Any, backgrounds: Any, ticks: Any, quietests: Any, phase: Any, rows: Any, size: Any, TILE: tl.constexpr
+) -> None:
+    """As `level_kernel.divide_by_background`, with bands and channels as one axis, `phase` rows into a tick."""
+    at = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    inside = at < size
+    floor, total, least = (
+        tl.load(backgrounds + at, inside, 1),
+        tl.load(ticks + at, inside, 0),
+        tl.load(quietests + at, inside, 0),
+    )
+    row = 0
+    while row < rows:
+        value = tl.load(energy + row * size + at, inside, 0)
+        tl.store(energy + row * size + at, value / floor, inside)
+        total += value
+        row += 1
+        if (phase + row) % TICK_ROWS == 0:
+            mean = total / TICK_ROWS
+            moved = tl.where(floor > 0, floor + PACE * (tl.minimum(mean, CAP * floor) - floor), mean)
+            floor, least = tl.where(mean > 0, moved, floor), tl.where(mean < least, mean, least)
+            total = tl.zeros((TILE,), tl.float32)
+    tl.store(backgrounds + at, floor, inside)
+    tl.store(ticks + at, total, inside)
+    tl.store(quietests + at, least, inside)
+
+
+@triton.jit
+def pool(
+    ratios: Any,
+    members: Any,
+    standings: Any,
+    out: Any,
+    channels: Any,
+    cells: Any,
+    BANDS: tl.constexpr,
+    WIDEST: tl.constexpr,
+    TILE: tl.constexpr,
+) -> None:
+    """As `level_kernel.pool`, in dB. A program has one row of a tile of cells."""
+    cell, row = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1)
+    inside = cell < cells
+    first, stop = tl.load(members + 2 * cell, inside, 0), tl.load(members + 2 * cell + 1, inside, 0)
+    planes = out + (row * cells + cell) * (BANDS + 1)
+    for band in tl.static_range(BANDS):
+        total, count = tl.zeros((TILE,), tl.float32), tl.zeros((TILE,), tl.float32)
+        for k in range(WIDEST):
+            value = tl.load(ratios + (row * BANDS + band) * channels + first + k, first + k < stop, float("nan"))
+            total += tl.where(value == value, value, 0.0)
+            count += (value == value).to(tl.float32)
+        mean = tl.minimum(tl.maximum(total / tl.maximum(count, 1.0), FLOOR), CEILING)
+        tl.store(planes + band, tl.where(count > 0, TO_DB * tl.log(mean), 0.0), inside)
+        if band == 0:
+            tl.store(
+                planes + BANDS,
+                TO_DB * tl.log(tl.where(count > 0, tl.load(standings + cell, inside, 1), MISSING)),
+                inside,
+            )

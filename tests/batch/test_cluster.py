@@ -1,0 +1,118 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from distributed import Client
+from helpers import assert_same_events, threats, whole
+from receivers import free_port
+from sites import site_file, write_files
+
+import daswatch
+from daswatch.batch import cluster
+from daswatch.simulation.scene import Scene, Threat
+from daswatch.simulation.site import Site
+from daswatch.types import Layout
+
+
+@pytest.fixture(scope="module")
+def archive(tmp_path_factory):
+    """Seven minutes with a machine that works through them, a gap, a dead channel, and a change of gain."""
+    staged = [
+        Threat("machinery", 30, 400, 90, 24),
+        Threat("footsteps", 100, 150, 260, 20, 1.4),
+        Threat("digging", 225, 260, 420, 20),
+    ]
+    block = whole(Scene(Site.draw(900_003, Layout(500, 5, 100), 30), 2, 420, staged, weather=False))
+    block.samples[:, 70] = 0
+    block.samples[150_000:] *= 1.6
+    write_files(folder := tmp_path_factory.mktemp("archive") / "files", block.cut(3), 7.3, only=set(range(60)) - {26})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def single(archive):
+    events = daswatch.detect(archive)
+    assert max(event.duration_s for event in threats(events)) > 150, "one event crosses several joins"
+    return events
+
+
+@pytest.fixture(scope="module")
+def scheduler():
+    address, dask = f"tcp://127.0.0.1:{free_port()}", [sys.executable, "-m", "dask"]
+    worker = [
+        *dask,
+        "worker",
+        address,
+        "--nthreads=1",
+        "--no-nanny",
+        "--no-dashboard",
+        "--host=127.0.0.1",
+        "--dashboard-address=127.0.0.1:0",
+    ]
+    commands = [
+        [*dask, "scheduler", f"--host={address}", "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
+        *[worker] * 2,
+    ]
+    processes = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for command in commands]
+    try:
+        with Client(address, timeout=60, set_as_default=False) as client:
+            client.wait_for_workers(2, 60)
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_an_interrupted_run_resumes_with_the_events_of_a_single_run(archive, single, scheduler, monkeypatch, tmp_path):
+    monkeypatch.setattr(cluster, "SAVE_S", 0)
+    shares = []
+
+    def interrupt(stage, share):
+        if share > 0.55:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        daswatch.detect(archive, scheduler=scheduler[0], progress=interrupt)
+    found = daswatch.detect(archive, scheduler=scheduler[0], progress=lambda stage, share: shares.append(share))
+    assert_same_events(found, single)
+    assert shares[1] > 0.6 and not list(tmp_path.iterdir())
+    assert (found.coverage.summary(), found.coverage.caveats()) == (
+        single.coverage.summary(),
+        single.coverage.caveats(),
+    )
+
+
+def test_a_killed_worker_costs_only_time(archive, single, scheduler):
+    address, workers = scheduler
+    found = daswatch.detect(archive, scheduler=address, progress=lambda stage, share: share and workers[0].kill())
+    assert workers[0].wait() < 0
+    assert_same_events(found, single)
+
+
+def test_local_workers_apply_a_site(archive, single, run, tmp_path):
+    site = site_file(tmp_path, '[[zones]]\nname = "Path"\nfrom_m = 285\nto_m = 305\nseverity = "critical"')
+    outcome = run("detect", archive, "--workers", 1, "--site", site, "--out", "a.jsonl")
+    rows = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
+    assert outcome.status == 0 and {row["class"] for row in rows} == {event.label for event in threats(single)}
+    assert [row["zone"] for row in rows if row["class"] == "footsteps"] == ["Path"]
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        (["--workers", 0], "at least 1"),
+        (["--workers", 2, "--scheduler", "tcp://127.0.0.1:1"], "only one of"),
+        (["--workers", 2, "--report", "r.html"], "no --report"),
+        (["--workers", 2, "--second-opinion"], "no second opinion"),
+    ],
+)
+def test_what_workers_cannot_do_is_refused(archive, run, options, said):
+    outcome = run("detect", archive, *options)
+    assert outcome.status == 2 and said in outcome.err

@@ -1,0 +1,44 @@
+import json
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import daswatch
+from daswatch.models.clip_model import ClipModel, ClipSpec
+from daswatch.models.grt import COMPACT_GRT
+from daswatch.models.model import STANDARD_CLASSES
+from daswatch.training.starting_point import starting_model
+
+
+def exported(run, tmp_path, *arguments):
+    assert run("export", *arguments, "--out", tmp_path / "m.onnx").status == 0
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
+    return session, {name: json.loads(text) for name, text in session.get_modelmeta().custom_metadata_map.items()}
+
+
+@pytest.mark.parametrize("preset", ["bundled", "paper"])
+def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset):
+    model = daswatch.load_model() if preset == "bundled" else starting_model(STANDARD_CLASSES, None, preset, None, 0)
+    model.save(tmp_path / "model")
+    session, about = exported(run, tmp_path, tmp_path / "model")
+    size = (411, 57) if preset == "bundled" else about["window"]
+    levels = 20 * torch.rand(3, len(about["bands_hz"]) + 1, *size) ** 8
+    scores = session.run(None, {"levels": levels.numpy()})[0]
+    assert np.allclose(scores, model.network.eval()(levels).sigmoid().detach(), atol=1e-5)
+    assert about["outputs"] == [*model.names, "any threat"] and about["hash"] == model.hash
+
+
+@pytest.mark.parametrize("spec", [None, ClipSpec("grt", 1000, 2500, None, grt=COMPACT_GRT)], ids=["bundled", "clips"])
+def test_the_second_stage_gives_the_same_scores(run, tmp_path, spec):
+    model = ClipModel(spec.network(2).eval(), spec, ("a", "b")) if spec else daswatch.load_model().second
+    model.save(tmp_path / "model")
+    session, about = exported(run, tmp_path, *([tmp_path / "model"] if spec else ["--stage", "second"]))
+    clips = np.random.default_rng(0).standard_normal((3, about["length"])) ** 3
+    traces, images = model.spec.inputs(clips)
+    scores = session.run(None, {"traces": traces.numpy(), "images": images.numpy()})[0]
+    assert np.allclose(scores, model.judge(list(clips[:, None]))[0], atol=1e-4) and about["classes"] == list(
+        model.classes
+    )
