@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count, pairwise
@@ -130,13 +130,26 @@ def kills(folder, times=100):
     for hook in hooks:
         hook.stop()
         hook.start()
-    with monitor(site):
-        time.sleep(20)
     subprocess.run([*DASWATCH, "detect", incoming, "--site", site, "--out", folder / "offline.jsonl"], check=True)
-    offline, live = list(map(json.loads, (folder / "offline.jsonl").read_text().splitlines())), alarms(folder)
+    offline, before = list(map(json.loads, (folder / "offline.jsonl").read_text().splitlines())), len(alarms(folder))
+    with monitor(site), suppress(AssertionError):
+        wait_for(
+            lambda: (
+                [row["state"] for row in alarms(folder) if row["class"] != "falling_behind"] == ["ended"] * len(offline)
+            ),
+            90,
+        )
+        time.sleep(6)
+    live = alarms(folder)
+    behind = [row for row in live if row["class"] == "falling_behind"]
+    print(f"{before} alarms were raised between kills; falling_behind, which no offline run has, {len(behind)} times")
 
     def facts(rows):
-        return sorted((row["id"], row["class"], row["start"], row["end"], row["position_m"] or 0) for row in rows)
+        return sorted(
+            (row["id"], row["class"], row["start"], row["end"], row["position_m"] or 0)
+            for row in rows
+            if row not in behind
+        )
 
     print(f"After {times} kills: {len(live)} alarms, offline {len(offline)}; the same: {facts(live) == facts(offline)}")
     print(*sorted(set(facts(live)) ^ set(facts(offline))), sep="\n")

@@ -27,7 +27,7 @@ SCENES = 6000
 VALIDATION_SEEDS = range(500_000, 500_200)
 SCHEDULE = Schedule(steps=24_000, learning_rate=0.008, checks=48)
 SECOND_SEEDS, SECOND_SCHEDULE = range(100_000, 102_500), Schedule(6000, 0.004)
-EVIDENCE = 11.0  # the most that still lets clear threats alarm within 5 s; below it, faulty splices alarm more often
+EVIDENCE = 8.0  # with more, a clear dig takes over 8 s to alarm; with less, faulty splices alarm more often
 BATCH, OUTPUTS, OVERLAID, ALPHA = 2, (104, 48), 0.25, 0.95
 
 

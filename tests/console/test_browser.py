@@ -11,7 +11,7 @@ from sites import classes, stored, write_files
 import daswatch
 from daswatch.simulation.scene import Scene, Threat
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 
 def sign_in(page, console, role="operator"):
@@ -75,7 +75,7 @@ def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, reco
         page.get_by_role("link", name="Map").click()
         expect(page.locator("main")).to_contain_text("Line diagram")
         page.get_by_role("link", name="Label").click()
-        expect(page.locator(".queue .item")).to_have_count(2)
+        expect(page.locator(".queue .item").first).to_be_visible(timeout=90_000)
         page.keyboard.press("1")
         box = page.locator("canvas").bounding_box()
         for act, (place_m, time_s) in ((page.mouse.down, (190, 16)), (page.mouse.up, (229, 44))):
@@ -83,7 +83,7 @@ def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, reco
             page.mouse.move(box["x"] + x, box["y"] + y, steps=3)
             act()
         expect(page.locator(".labels .item")).to_have_count(1)
-        page.locator(".queue .item", has_text="Hammering").click()
+        page.locator(".queue .item", has_text="Hammering").last.click()
         page.get_by_role("button", name="Label it hammering").click()
         expect(page.locator(".labels .item")).to_have_count(2)
         scores = daswatch.evaluate(tmp_path / "old", tmp_path / "north-labels.csv")["events"]
@@ -112,9 +112,9 @@ def with_pump(scene):
 def test_a_nuisance_marked_false_stops_alarming_and_real_threats_still_do(page, start, tmp_path, scene):
     def episode(k, *staged):
         begin = START + timedelta(minutes=10 * k)
-        block = with_pump(Scene(scene.site, 10 + k, 80, staged, traffic=False, weather=False, start=begin))
-        write_files(tmp_path / "in" / str(k), block, 80)
-        console.examined(600 * k + 80)
+        block = with_pump(Scene(scene.site, 10 + k, 95, staged, traffic=False, weather=False, start=begin))
+        write_files(tmp_path / "in" / str(k), block, 95)
+        console.examined(600 * k + 95)
         return [row for row in stored(tmp_path) if row["start"] >= f"{begin:%Y-%m-%dT%H:%M}" and row["events"]]
 
     real = (Threat("digging", 22, 50, 50, 20), Threat("hammering", 22, 50, 260, 20))

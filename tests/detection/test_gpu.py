@@ -30,6 +30,32 @@ def test_in_the_interpreter():
     assert done.returncode == 0 and "4 passed" in done.stdout, done.stdout
 
 
+@pytest.mark.skipif(CAN_RUN or not importlib.util.find_spec("triton"), reason="not needed, or Triton is missing")
+@pytest.mark.parametrize(
+    ("name", "types", "constants"),
+    [
+        ("band_energies", "*i16 *i64 *fp32 *fp32 *fp32 *fp32 *fp32 *fp32 *i32 *i64 *fp32 i32 i32", (5, 2, 4, 4, 256)),
+        ("band_energies", "*i32 *i64 *fp64 *fp32 *fp32 *fp64 *fp32 *fp32 *i32 *i64 *fp32 i32 i32", (1, 4, 3, 4, 256)),
+        ("divide_by_background", "*fp32 *fp32 *fp32 *fp32 i32 i32 i32", (1024,)),
+        ("pool", "*fp32 *i32 *fp32 *fp32 i32 i32", (4, 4, 256)),
+    ],
+)
+def test_the_kernels_compile_for_an_h100(name, types, constants, tmp_path, monkeypatch):
+    """The interpreter lets through much that the compiler refuses, and compiling needs no GPU."""
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    import triton
+    from triton.backends.compiler import GPUTarget
+
+    from daswatch.features import triton_kernels
+
+    kernel = getattr(triton_kernels, name)
+    signature = dict(zip(kernel.arg_names, types.split() + ["constexpr"] * len(constants), strict=True))
+    source = triton.compiler.ASTSource(
+        kernel, signature, dict(zip(kernel.arg_names[-len(constants) :], constants, strict=True))
+    )
+    assert triton.compile(source, GPUTarget("cuda", 90, 32)).asm["cubin"]
+
+
 @pytest.mark.skipif(CAN_RUN, reason="CUDA is there")
 def test_asking_for_cuda_without_it_is_a_clear_error(recording):
     with pytest.raises(daswatch.UsageError, match="needs an NVIDIA GPU"):

@@ -28,7 +28,7 @@ TRAINING = {
     "bands": (str, "--bands", "LIST", "Bands in Hz, such as 4-10,20-40,35-40."),
     "harmless": (list[str], "--harmless", "CLASS", "A class that is not a threat. May be repeated."),
     "nuisance_per_km_day": (float, "--nuisance", "RATE", "Nuisance events to allow per km per day; by default 1."),
-    "evidence": (float, "--evidence", "LEVEL", "Set the threshold, instead of calibrating it; the bundled one is 11."),
+    "evidence": (float, "--evidence", "LEVEL", "Set the threshold, instead of calibrating it; the bundled one is 8."),
     "steps": (int, "--steps", "N", "Training steps."),
     "learning_rate": (float, "--learning-rate", "RATE", "The highest learning rate."),
     "alpha": (float, "--alpha", "SHARE", "The classifier's share of the joint loss."),

@@ -83,7 +83,7 @@ class Workshop:
             with replacing(table := self.folder / "labels.csv", parents=True) as draft:
                 draft.write_text("".join(csv_lines(COLUMNS[:7], rows)), encoding="utf-8", newline="")
             source, context = self.monitor.site.source, multiprocessing.get_context("spawn")
-            options = (source.hints if source else {}) | {"steps": steps, "simulated_scenes": min(150, steps // 4)}
+            options = (source.hints if source else {}) | {"steps": steps, "simulated_scenes": min(150, steps)}
             files += list(dict.fromkeys(row["file"] for row in verdicts))
             ours, theirs = context.Pipe(duplex=False)
             self.process = context.Process(

@@ -4,8 +4,6 @@ A program owns a tile of channels for a whole launch, so the filters' state stay
 read from memory once.
 """
 
-from typing import Any
-
 import triton
 import triton.language as tl
 
@@ -23,16 +21,16 @@ TO_DB = tl.constexpr(float(level_kernel.TO_DB))
 
 @triton.jit
 def _load_section(
-    poles: Any,
-    delays: Any,
-    band: Any,
-    c: Any,
-    mask: Any,
-    channels: Any,
+    poles: tl.tensor,
+    delays: tl.tensor,
+    band: tl.tensor,
+    c: tl.tensor,
+    mask: tl.tensor,
+    channels: tl.tensor,
     k: tl.constexpr,
     SECTIONS: tl.constexpr,
     BANDS: tl.constexpr,
-) -> Any:
+) -> tuple:
     at, there = (band * SECTIONS + k) * 2, k < SECTIONS
     a1, a2 = tl.load(poles + at, (band < BANDS) & there, 0), tl.load(poles + at + 1, (band < BANDS) & there, 0)
     one, two = (
@@ -44,13 +42,13 @@ def _load_section(
 
 @triton.jit
 def _store_section(
-    delays: Any,
-    one: Any,
-    two: Any,
-    band: Any,
-    c: Any,
-    mask: Any,
-    channels: Any,
+    delays: tl.tensor,
+    one: tl.tensor,
+    two: tl.tensor,
+    band: tl.tensor,
+    c: tl.tensor,
+    mask: tl.tensor,
+    channels: tl.tensor,
     k: tl.constexpr,
     SECTIONS: tl.constexpr,
 ) -> None:
@@ -61,7 +59,7 @@ def _store_section(
 
 
 @triton.jit
-def _section(x: Any, a1: Any, a2: Any, one: Any, two: Any) -> Any:
+def _section(x: tl.tensor, a1: tl.tensor, a2: tl.tensor, one: tl.tensor, two: tl.tensor) -> tuple:
     """(1 - z^-2) / (1 + a1 z^-1 + a2 z^-2): the output, and the two delays."""
     u = x - a2 * two - a1 * one
     return u - two, u, one
@@ -69,19 +67,19 @@ def _section(x: Any, a1: Any, a2: Any, one: Any, two: Any) -> Any:
 
 @triton.jit(do_not_specialize=["rows"])
 def band_energies(
-    samples: Any,
-    bounds: Any,
-    scale: Any,
-    poles: Any,
-    gains: Any,
-    offsets: Any,
-    rises: Any,
-    delays: Any,
-    settlings: Any,
-    faults: Any,
-    energy: Any,
-    rows: Any,
-    channels: Any,
+    samples: tl.tensor,
+    bounds: tl.tensor,
+    scale: tl.tensor,
+    poles: tl.tensor,
+    gains: tl.tensor,
+    offsets: tl.tensor,
+    rises: tl.tensor,
+    delays: tl.tensor,
+    settlings: tl.tensor,
+    faults: tl.tensor,
+    energy: tl.tensor,
+    rows: tl.tensor,
+    channels: tl.tensor,
     FACTOR: tl.constexpr,
     SECTIONS: tl.constexpr,
     BANDS: tl.constexpr,
@@ -155,8 +153,8 @@ def band_energies(
             t += FACTOR
         count = (stop - first) // FACTOR
         power *= gain / count.to(tl.float32)
-        constant = (swing == 0) & (count >= 3)
-        faulty = constant | ((tl.sum(power, 0, keep_dims=True) < float("inf")) == 0)
+        constant = tl.where(count >= 3, swing, 1.0) == 0  # too short a row cannot show a constant
+        faulty = tl.where(constant, 1, tl.where(tl.sum(power, 0, keep_dims=True) < float("inf"), 0, 1)) > 0
         tally = faults + tl.where(constant, CONSTANT, NOT_FINITE) * channels + c
         tl.store(tally, tl.load(tally, faulty & inside, 0) + 1, faulty & inside)
         tl.store(
@@ -175,7 +173,14 @@ def band_energies(
 
 @triton.jit(do_not_specialize=["phase", "rows"])
 def divide_by_background(
-    energy: Any, backgrounds: Any, ticks: Any, quietests: Any, phase: Any, rows: Any, size: Any, TILE: tl.constexpr
+    energy: tl.tensor,
+    backgrounds: tl.tensor,
+    ticks: tl.tensor,
+    quietests: tl.tensor,
+    phase: tl.tensor,
+    rows: tl.tensor,
+    size: tl.tensor,
+    TILE: tl.constexpr,
 ) -> None:
     """As `level_kernel.divide_by_background`, with bands and channels as one axis, `phase` rows into a tick."""
     at = tl.program_id(0) * TILE + tl.arange(0, TILE)
@@ -203,12 +208,12 @@ def divide_by_background(
 
 @triton.jit
 def pool(
-    ratios: Any,
-    members: Any,
-    standings: Any,
-    out: Any,
-    channels: Any,
-    cells: Any,
+    ratios: tl.tensor,
+    members: tl.tensor,
+    standings: tl.tensor,
+    out: tl.tensor,
+    channels: tl.tensor,
+    cells: tl.tensor,
     BANDS: tl.constexpr,
     WIDEST: tl.constexpr,
     TILE: tl.constexpr,

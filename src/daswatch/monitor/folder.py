@@ -93,7 +93,7 @@ class FolderSource(LiveSource):
         resumed = self.current and self.current["name"]
         first = min(ready, key=lambda one: (one.name != resumed, self._start(one), natural(one.name)))
         leaves_gap = self.due is None or (self._start(first) - self.due).total_seconds() > 1
-        unsettled = [one for one in self.arrivals.values() if one not in ready and one.age_s < REPORT_S]
+        unsettled = any(not one.filled and one is not first and one.age_s < REPORT_S for one in self.arrivals.values())
         if leaves_gap and ((unsettled and first.age_s < 2 * REPORT_S) or (self.due and first.age_s < HOLD_S)):
             return None
         return self._read(first)

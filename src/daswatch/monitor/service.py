@@ -38,7 +38,7 @@ from daswatch.monitor.stream import StreamSource
 from daswatch.types import DATA_LOSS, DISK_FULL, FALLING_BEHIND, Block, iso
 
 WAIT_S, SAVE_S, TIDY_S, LOG_S = 0.2, 2.0, 60.0, 600.0
-CHECKPOINT_S, CHECKPOINT_SHARE = 5.0, 0.005  # of the time
+CHECKPOINT_S = 5.0
 BEHIND_FOR_S, STUCK_S = 5.0, 30.0
 RESERVE_BYTES = 8 * 2**20  # given back when the disk fills, so that alarms can still be stored
 
@@ -66,6 +66,7 @@ class Monitor:
         self.models: queue.SimpleQueue[tuple[Model, Rules]] = queue.SimpleQueue()
         self.heard = self.looped = self.kept_up = time.monotonic()
         self.busy_s = 0.0
+        self.checkpointed = (self.looped, 0.0, 0.0)  # when, how long it took, and how much had been examined
 
     def _source(self) -> LiveSource | None:
         site, settings = self.site, self.site.source
@@ -149,27 +150,37 @@ class Monitor:
             log.info("Monitoring %s from %s, with model %s", self.site.name, self.source.name, self.lanes.model.hash)
             self.closing.callback(self.source.close)
         self.heard = self.kept_up = time.monotonic()
-        timers, saved_s = dict.fromkeys(("save", "checkpoint", "tidy"), 0.0) | {"log": time.monotonic() + LOG_S}, 0.0
+        due = {self._save: 0.0, self._tidy: 0.0, self._log: time.monotonic() + LOG_S}
+        periods_s = {self._save: SAVE_S, self._tidy: TIDY_S, self._log: LOG_S}
         while not self.stop.is_set() and not self._is_done():
             self._step()
-            if (now := time.monotonic()) >= timers["save"] or (self.desk.unsaved and not self.desk.trouble):
-                timers["save"] = now + SAVE_S
+            if self.desk.unsaved and not self.desk.trouble:
                 self._save()
-            if now >= timers["checkpoint"] and self.lanes.examined_s > saved_s:
-                saved_s = self.lanes.examined_s
+            for chore in due:
+                if time.monotonic() >= due[chore]:
+                    chore()
+                    due[chore] = time.monotonic() + periods_s[chore]
+            if self._wants_checkpoint():
                 self._checkpoint()
-                timers["checkpoint"] = now + max(CHECKPOINT_S, (time.monotonic() - now) / CHECKPOINT_SHARE)
-            if now >= timers["tidy"]:
-                timers["tidy"] = now + TIDY_S
-                self.evidence.writer.submit(self.evidence.tidy)
-            if now >= timers["log"]:
-                timers["log"] = now + LOG_S
-                log.info("Examined %s of data since the start", wording.duration(self.lanes.examined_s))
         self._checkpoint()
         deadline = time.monotonic() + 2
         while any(one.waiting and not one.error for one in self.couriers) and time.monotonic() < deadline:
             time.sleep(0.02)
         log.info("Stopped, after %s of data", wording.duration(self.lanes.examined_s))
+
+    def _tidy(self) -> None:
+        self.evidence.writer.submit(self.evidence.tidy)
+
+    def _log(self) -> None:
+        log.info("Examined %s of data since the start", wording.duration(self.lanes.examined_s))
+
+    def _wants_checkpoint(self) -> bool:
+        """Often enough that a crash costs little, also while catching up, and seldom enough to cost little itself."""
+        when, cost_s, examined_s = self.checkpointed
+        waited_s, new_s = time.monotonic() - when, self.lanes.examined_s - examined_s
+        return new_s >= CHECKPOINT_S and (
+            waited_s >= max(CHECKPOINT_S, 200 * cost_s) or (new_s > 30 + waited_s and waited_s >= 20 * cost_s)
+        )
 
     def _is_done(self) -> bool:
         """A replay ends once its messages are delivered, unless there is a console to serve."""
@@ -236,17 +247,15 @@ class Monitor:
 
     def _checkpoint(self) -> None:
         """The store must have heard all that the checkpoint has, or a crash would lose it."""
-        if self.source is None or not self.desk.save():
-            return
-        try:
-            checkpoint.save(self.site.beside_store("state"), self.source, [one.lane for one in self.lanes.live])
-        except OutputError as error:
-            log.debug("No checkpoint: %s", error)
-            return
-        if not self.lanes.repeating and self.lanes.examined_s:
-            with self.desk.lock:
-                self.lanes.forget_spans()
-                self.desk.save()
+        started = time.monotonic()
+        if self.source and self.desk.save():
+            with suppress(OutputError):  # a full disk has an alarm of its own
+                checkpoint.save(self.site.beside_store("state"), self.source, [one.lane for one in self.lanes.live])
+                if not self.lanes.repeating and self.lanes.examined_s:
+                    with self.desk.lock:
+                        self.lanes.forget_spans()
+                        self.desk.save()
+        self.checkpointed = (time.monotonic(), time.monotonic() - started, self.lanes.examined_s)
 
     def _pulse(self) -> Json | None:
         if self.stuck:

@@ -8,15 +8,19 @@ export function alarmView(main, id) {
   const path = `alarms/${encodeURIComponent(id)}`;
   const [head, buttons, pictures, scores, history] = [el("div.bar"), el("div.buttons"), el("div.card.evidence"), el("div.card"), el("div.card")];
   const note = el("input", { placeholder: "Note (N), sent with your next action; Enter saves it alone", maxLength: 2000, ariaLabel: "Note" });
-  note.onkeydown = (event) => event.key === "Enter" && note.value && act("note");
+  note.addEventListener("keydown", (event) => event.key === "Enter" && note.value && act("note"));
   fill(main, el("section.view.scroll", {}, head, canChange() && el("div.card.actions", {}, note, buttons), pictures, el("div.pair", {}, scores, history)));
   let alarm = null, asked = 0;
   const classes = () => (alarm.events.length ? Object.keys(state.site.classes) : []);
 
   async function act(action, name) {
-    await api(path, { method: "POST", body: { action, note: note.value, ...(name && { class: name }) } });
+    const text = note.value;
     note.value = "";
     note.blur();
+    await api(path, { method: "POST", body: { action, note: text, ...(name && { class: name }) } }).catch((error) => {
+      note.value ||= text;
+      throw error;
+    });
     await load();
     toast(name ? `Corrected to ${name}` : action === "note" ? "Note saved" : stateOf(alarm));
   }
