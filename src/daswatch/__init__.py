@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from daswatch.datasets.tables import write_table
     from daswatch.detection.detector import Detector
     from daswatch.io.reading import read, read_blocks
+    from daswatch.models.export import export
     from daswatch.models.model import Model, load_model
     from daswatch.training.train import train
     from daswatch.training.tune import tune
@@ -41,6 +42,7 @@ _HOMES = {
     "Model": "models.model",
     "detect": "batch.detect",
     "evaluate": "batch.evaluate",
+    "export": "models.export",
     "inspect": "batch.inspection",
     "load_model": "models.model",
     "read": "io.reading",
@@ -66,6 +68,7 @@ __all__ = [
     "UsageError",
     "detect",
     "evaluate",
+    "export",
     "inspect",
     "load_model",
     "read",

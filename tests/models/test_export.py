@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
@@ -31,11 +32,11 @@ def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset):
     assert about["outputs"] == [*model.names, "any threat"] and about["hash"] == model.hash
 
 
-@pytest.mark.parametrize("spec", [None, ClipSpec("grt", 1000, 2500, None, grt=COMPACT_GRT)], ids=["bundled", "clips"])
-def test_the_second_stage_gives_the_same_scores(run, tmp_path, spec):
-    model = ClipModel(spec.network(2).eval(), spec, ("a", "b")) if spec else daswatch.load_model().second
-    model.save(tmp_path / "model")
-    session, about = exported(run, tmp_path, *([tmp_path / "model"] if spec else ["--stage", "second"]))
+def test_the_second_stage_gives_the_same_scores(run, tmp_path):
+    spec = ClipSpec("grt", 250, 400, None, grt=replace(COMPACT_GRT, frames=10))  # few frames, since each is traced
+    model = ClipModel(spec.network(2).eval(), spec, ("digging", "background"))
+    replace(daswatch.load_model(), second=model).save(tmp_path / "model")
+    session, about = exported(run, tmp_path, tmp_path / "model", "--stage", "second")
     clips = np.random.default_rng(0).standard_normal((3, about["length"])) ** 3
     traces, images = model.spec.inputs(clips)
     scores = session.run(None, {"traces": traces.numpy(), "images": images.numpy()})[0]

@@ -61,11 +61,12 @@ def serve(service: Monitor, print_link: bool = False) -> None:
     """Run until a signal comes, with the log on standard error."""
     handler, log = logging.StreamHandler(), logging.getLogger("daswatch")
     handler.setFormatter(_Lines())
-    log.handlers, log.propagate = [handler], False
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: service.stop.set())
     with service, ExitStack() as stack:
+        stack.callback(log.removeHandler, handler)
         if service.site.console:
             from daswatch.console.app import serving
 
