@@ -60,7 +60,8 @@ def viewers(folder):
                 threading.Thread(target=view, args=(client_for(folder, port)[0], stop)).start()
             with socket.create_connection(("127.0.0.1", port)) as stalled:
                 if name == "a stalled browser":  # it asks for 7 MB, and never reads
-                    asked = f"GET /api/waterfall?from_m=0&to_m=99999&pixels=4000 HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {key}\r\n\r\n"
+                    asked = "GET /api/waterfall?from_m=0&to_m=99999&pixels=4000 HTTP/1.1\r\nHost: x\r\n"
+                    asked += f"Authorization: Bearer {key}\r\n\r\n"
                     stalled.sendall(asked.encode())
                 time.sleep(PHASE_S)
             stop.set()

@@ -70,7 +70,7 @@ def runs(work):
     """Each as its study, its name, the share of labels, the network, the recipe, and whether it is pre-trained."""
     paper, ours = tuned(work, "paper"), tuned(work, "default")
     full = Recipe.default(dense=True, pretrained=False).schedule.steps / SHORT_STEPS["default"]
-    yield "headline", "the paper's network and recipe", 0.02, "paper", with_steps(paper, full), False
+    yield "headline", "the paper's network and recipe", 0.02, "paper", with_steps(paper, full / 2), False  # it overfits
     yield "headline", "the default network and recipe", 0.02, "default", with_steps(ours, full), False
     for share in SHARES:
         for method in METHODS:

@@ -18,6 +18,8 @@ from sites import classes, replay, running, site_file, stored, write_files
 
 import daswatch
 from daswatch.alarms.site import load_site
+from daswatch.io import recordings
+from daswatch.io.formats.prodml import write_prodml
 from daswatch.monitor import folder as folder_module
 from daswatch.monitor.service import Monitor
 
@@ -182,6 +184,16 @@ def test_a_watched_folder_survives_its_traps(tmp_path, longer, wanted, caplog, m
             (made / f"part{k}.h5").rename(incoming / "tomorrow" / f"{9 - k}.h5")
         examined(monitor, 90)
         wait_for(lambda: "foreign.h5: is not in a format" in caplog.text)
+    assert tracks(stored(tmp_path)) == wanted and monitor.lanes.examined_s == pytest.approx(90)
+
+
+def test_files_that_overlap_or_grow_give_each_sample_once(tmp_path, longer, wanted, monkeypatch):
+    monkeypatch.setattr(recordings, "MAX_BLOCK_S", 1.0)
+    (tmp_path / "in").mkdir()
+    with running(site_file(tmp_path, FOLDER)) as monitor:
+        for name, first_s, stop_s in (("a", 0, 20), ("a", 0, 35), ("b", 25, 90)):
+            write_prodml(tmp_path / "in" / f"{name}.h5", longer.cut(200 * first_s, 200 * stop_s), 10)
+            examined(monitor, stop_s)
     assert tracks(stored(tmp_path)) == wanted and monitor.lanes.examined_s == pytest.approx(90)
 
 

@@ -78,6 +78,7 @@ def demo_monitor(folder: Path, port: int) -> Monitor:
     path, site = folder / "site.toml", Site.draw(SEED, LAYOUT, headway_s=35)
     if path.exists() and not path.read_text(encoding="utf-8").startswith(SITE_FILE[:30]):
         raise OutputError(f"{path}: is not the demo's own; choose another folder")
+    (folder / "demo-state").unlink(missing_ok=True)  # the head start may reach back into the last run
     with replacing(path, parents=True) as draft:
         draft.write_text(SITE_FILE.format(port=port), encoding="utf-8")
     along_m = np.arange(0, LAYOUT.length_m + 1, 40)

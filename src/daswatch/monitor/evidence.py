@@ -59,6 +59,8 @@ class Evidence:
         self.seen: set[str] = set()
         self.writer = ThreadPoolExecutor(1, "evidence")
         self.trouble = ""
+        for leftover in folder.glob(".*"):  # of a monitor that was killed while writing
+            shutil.rmtree(leftover, ignore_errors=True)
 
     def clip(self, id: str) -> Path:
         return self.folder / f"{id}.h5"

@@ -156,6 +156,9 @@ class FolderSource(LiveSource):
         current, count = self.current, 0
         shift = datetime.fromisoformat(current["start"]) - arrival.pieces[0].start
         pieces = [replace(piece, start=piece.start + shift) for piece in arrival.pieces]
+        if (due := self.due) and pieces[0].start < due - timedelta(seconds=1) < pieces[0].end - timedelta(seconds=1):
+            # It overlaps the last file, or is that file grown longer. The last second is trimmed to the sample later.
+            pieces = [part for piece in pieces if (part := piece.between(due - timedelta(seconds=1), piece.end))]
         if arrival.fingerprint in self.fingerprints:
             log.info("%s is a duplicate, and is used once", arrival.name)
             pieces = []
