@@ -235,7 +235,7 @@ def test_a_restart_keeps_the_background_and_the_open_alarms(tmp_path, longer, wa
         examined(monitor, 30)
         with pytest.raises(daswatch.DaswatchError, match="another monitor"), Monitor(load_site(site)):
             pass
-    assert [row["state"] for row in stored(tmp_path)] == ["open", "open"]
+    assert [(row["state"], row["end"] > "2026-03-14T09:00:27") for row in stored(tmp_path)] == [("open", True)] * 2
     write_files(tmp_path / "in", longer, only=range(3, 9))
     with running(site) as monitor:
         examined(monitor, 90)

@@ -64,7 +64,10 @@ class Desk:
         """Store first, send second."""
         with self.lock:
             try:
-                self.store.record(self.unsaved, self.events, self.facts)
+                going_on = [
+                    one for one in self.book.alarms.values() if one.ongoing and one is not self.book.told[one.id]
+                ]
+                self.store.record(self.unsaved, self.events, self.facts, going_on)
                 self.unsaved, self.facts, self.trouble = [], {}, None
                 self.events.clear()
             except StoreError as error:

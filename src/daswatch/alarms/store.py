@@ -71,8 +71,14 @@ class Store:
     def __init__(self, path: Path, write: bool = False) -> None:
         self.database = Database(path, write)
 
-    def record(self, changes: Sequence[Change], events: Sequence[Json], facts: Mapping[str, Any]) -> None:
-        """All or nothing, with each change's message in the outbox."""
+    def record(
+        self,
+        changes: Sequence[Change],
+        events: Sequence[Json],
+        facts: Mapping[str, Any],
+        going_on: Sequence[Alarm] = (),
+    ) -> None:
+        """All or nothing, with each change's message in the outbox. `going_on` have only lasted longer."""
         with self.database.transaction() as db:
             for change in changes:
                 alarm = change.alarm
@@ -92,6 +98,9 @@ class Store:
             db.executemany(
                 "REPLACE INTO events VALUES (?, ?, ?, ?, ?)",
                 ((one["id"], _seconds(one["start"]), one["class"], one["zone"], json.dumps(one)) for one in events),
+            )
+            db.executemany(
+                "UPDATE alarms SET body = ? WHERE id = ?", ((json.dumps(one.as_json()), one.id) for one in going_on)
             )
             db.executemany("REPLACE INTO facts VALUES (?, ?)", ((name, json.dumps(one)) for name, one in facts.items()))
 

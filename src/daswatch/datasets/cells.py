@@ -114,7 +114,7 @@ def _csv_rows(
         if (
             not row
             or is_remark
-            or (cells[0].startswith("#") and "start" not in row)
+            or (cells[0].startswith("#") and "start" not in row and not (schema.numeric and is_number(cells[-1])))
             or [schema.column(cell) for cell in line] == names
         ):
             continue

@@ -53,7 +53,7 @@ export const seconds = (time) => Date.parse(time) / 1000;
 export const canChange = () => state.site.user.role === "operator";
 export const colourOf = (name) => (Object.hasOwn(state.site.classes, name) ? state.site.classes[name] : FAULT_COLOUR);
 export const nameOf = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
-export const metres = (value) => `${Math.round(value).toLocaleString("en")} m`;
+export const metres = (value) => `${Math.round(value).toLocaleString("en")}\u00a0m`;
 export const swatch = (name) => el("i.swatch", { style: { background: colourOf(name) } });
 export const badge = (severity) => el("span.badge", { style: { "--colour": SEVERITY_COLOURS[severity] } }, severity);
 
