@@ -50,23 +50,24 @@ class Carry:
     def rows(self, rows: Tensor) -> None:
         self.buffer, self.first, self.stop = rows, 0, len(rows)
 
-    def extend(self, new: Tensor) -> Tensor:
+    def extend(self, new: Tensor) -> Tensor | None:
         """Add rows, and return those that now make whole windows, if any do."""
         if self.span == self.stride == 1:
             return new
-        if self.stop + len(new) > len(self.buffer):
-            kept, room, overlaps = self.rows, 3 * self.span + 2 * len(new), 2 * self.first < self.stop
-            if len(self.buffer) < room:
+        count, size = new.shape[0], self.buffer.shape[0]
+        if self.stop + count > size:
+            kept = self.rows.clone() if 2 * self.first < self.stop else self.rows  # it may overlap its new place
+            if size < (room := 3 * self.span + 2 * count):
                 self.buffer = new.new_empty((room, *new.shape[1:]))
-            self.first, self.stop = 0, len(kept)
-            if len(kept):
-                self.buffer[: len(kept)] = kept.clone() if overlaps else kept
-        self.buffer[self.stop : self.stop + len(new)] = new
-        self.stop += len(new)
+            self.first, self.stop = 0, self.stop - self.first
+            if self.stop:
+                self.buffer[: self.stop] = kept
+        self.buffer[self.stop : self.stop + count] = new
+        self.stop += count
         windows = (self.stop - self.first - self.span) // self.stride + 1
         if windows < 1:
-            return new[:0]
-        whole = self.rows[: self.span + (windows - 1) * self.stride]
+            return None
+        whole = self.buffer[self.first : self.first + self.span + (windows - 1) * self.stride]
         self.first += windows * self.stride
         return whole
 
@@ -88,7 +89,8 @@ class Scorer:
         self.margins = (window_cells // 2, (window_cells - 1) // 2)
         middle = 0.5 * (window_cells % 2)
         self.positions_m = (first_cell + middle + np.arange(0, cells, step_cells)) * model.features.cell_m
-        self.stages = self.network.stages()
+        with torch.no_grad():
+            self.stages = self.network.stages()
         self.carries = [Carry(stage.span, stage.stride, device) for stage in self.stages]
         self.absent = Carry(window_rows, step_rows, device)
         self.row: int | None = None  # the next row due
@@ -132,10 +134,11 @@ class Scorer:
         network, (left, _) = self.network, self.margins
         absent = self.absent.extend(rows[:, left - 1 : left + self.cells + 1, -1] < 0)
         for stage, carry in zip(self.stages, self.carries, strict=True):
-            rows = carry.extend(rows)
-            if not len(rows):
+            if (whole := carry.extend(rows)) is None:
                 return None
-            rows = stage(rows[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0)
+            rows = stage(whole[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0)
+        if absent is None:
+            return None
         # The network may bridge one dead cell, but says nothing of a dead stretch or a gap.
         absent = absent[network.window[0] - network.lag :: network.step[0]][: len(rows)]
         dead = (absent[:, :-2] & absent[:, 1:-1] & absent[:, 2:])[:, :: network.step[1], None]

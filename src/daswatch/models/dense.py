@@ -42,6 +42,22 @@ CLASSIFIER = (
 )
 
 
+@dataclass(eq=False)
+class Convolution:
+    """A layer with its weights as they are now, which a stream need not work out again for every block."""
+
+    span: int
+    stride: int
+    dilation: tuple[int, int]
+    linear: bool
+    weight: Tensor
+    bias: Tensor
+
+    def __call__(self, x: Tensor) -> Tensor:
+        y = functional.conv2d(x, self.weight, self.bias, (self.stride, 1), 0, self.dilation)
+        return y if self.linear else y.relu_()
+
+
 class Layer(nn.Module):
     """Maps [batch, feature, row, cell] to fewer rows and cells. Output rows line up with the newest input."""
 
@@ -66,10 +82,11 @@ class Layer(nn.Module):
         self.register_buffer("skip", skip, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        spec = self.spec
+        return self.stage()(x)
+
+    def stage(self) -> Convolution:
         weight = self.skip.add(self.weight.view_as(self.skip), alpha=1 / self.unit).permute(0, 3, 1, 2)
-        y = functional.conv2d(x, weight, self.bias, stride=(spec.stride, 1), dilation=spec.dilation)
-        return y if self.linear else y.relu_()
+        return Convolution(self.span, self.stride, self.spec.dilation, self.linear, weight, self.bias)
 
 
 class DenseSSLAE(Network):
@@ -119,7 +136,7 @@ class DenseSSLAE(Network):
         return {"name": "dense", "lag": self.lag, "encoder": specs[: self.depth], "classifier": specs[self.depth :]}
 
     def stages(self) -> Sequence[Stage]:
-        return self.layers
+        return [layer.stage() for layer in self.layers]
 
     def encode(self, levels_db: Tensor) -> Tensor:
         return self.encoder(levels_db)

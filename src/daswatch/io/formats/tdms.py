@@ -1,4 +1,4 @@
-"""Silixa's TDMS files. npTDMS reads the header; interleaved samples are sliced straight from the file."""
+"""Silixa's TDMS files. npTDMS reads the header; the samples are sliced straight from the file."""
 
 from __future__ import annotations
 
@@ -25,20 +25,17 @@ def headers(path: Path) -> list[Header]:
 
     log_manager.set_level(logging.ERROR)  # it warns of the short last chunk that every Silixa file has
     segments = list(_segments(path))
-    file = TdmsFile.read_metadata(path)
-    facts, traces = file.properties, [trace for group in file.groups() for trace in group.channels()]
-    if "SamplingFrequency[Hz]" not in facts or not traces:
-        raise InputError("is a TDMS file, but not one from a Silixa interrogator")
-    dtype, samples = traces[0].dtype, len(traces[0])
-    row_bytes = len(traces) * dtype.itemsize
+    with TdmsFile.open(path) as file:
+        facts, traces = file.properties, [trace for group in file.groups() for trace in group.channels()]
+        if "SamplingFrequency[Hz]" not in facts or not traces:
+            raise InputError("is a TDMS file, but not one from a Silixa interrogator")
+        dtype, samples = traces[0].dtype, len(traces[0])
+        arrays = _arrays(path, segments, dtype, len(traces), map(len, traces[0].data_chunks()))
     slices: Slices = partial(_by_trace, path)
-    if (
-        all(interleaved for _, _, interleaved in segments)
-        and sum(size for _, size, _ in segments) == samples * row_bytes
+    if sum(array.samples for array in arrays) == samples and all(
+        (len(one), one.dtype) == (samples, dtype) for one in traces
     ):
-        slices = partial(
-            _by_segment, [RawArray(path, at, dtype, size // row_bytes, len(traces)) for at, size, _ in segments]
-        )
+        slices = partial(_by_segment, arrays)
     stamps = [
         facts[name].astype("datetime64[ns]").astype(np.int64)
         for name in ("GPSTimeStamp", "CPUTimeStamp")
@@ -59,8 +56,8 @@ def headers(path: Path) -> list[Header]:
     ]
 
 
-def _segments(path: Path) -> Iterator[tuple[int, int, bool]]:
-    """Where each segment's samples start, their size, and whether they are interleaved little-endian."""
+def _segments(path: Path) -> Iterator[tuple[int, int, int]]:
+    """Where each segment's samples start, their size, and the flags of their order."""
     size, at = path.stat().st_size, 0
     with path.open("rb") as file:
         while at < size:
@@ -72,8 +69,30 @@ def _segments(path: Path) -> Iterator[tuple[int, int, bool]]:
             if at + length > size:
                 raise truncated(at + length, size)
             if contents & HAS_DATA:
-                yield at + metadata, length - metadata, contents & (INTERLEAVED | BIG_ENDIAN) == INTERLEAVED
+                yield at + metadata, length - metadata, contents & (INTERLEAVED | BIG_ENDIAN)
             at += length
+
+
+def _arrays(
+    path: Path, segments: list[tuple[int, int, int]], dtype: np.dtype, channels: int, counts: Iterator[int]
+) -> list[RawArray]:
+    """The samples as plain arrays; none if they do not lie so simply.
+
+    Stored by channel, each chunk is one, of one of `counts` samples.
+    """
+    row_bytes, orders = channels * dtype.itemsize, {order for _, _, order in segments}
+    if orders == {INTERLEAVED} and not any(size % row_bytes for _, size, _ in segments):
+        return [RawArray(path, at, dtype, size // row_bytes, channels) for at, size, _ in segments]
+    if orders != {0}:
+        return []
+    arrays = []
+    for at, size, _ in segments:
+        while size > 0 and (count := next(counts, 0)):
+            arrays.append(RawArray(path, at, dtype, count, channels, time_major=False))
+            at, size = at + count * row_bytes, size - count * row_bytes
+        if size:
+            return []
+    return arrays
 
 
 def _by_segment(arrays: list[RawArray], spans: Spans) -> Iterator[np.ndarray]:
