@@ -109,6 +109,7 @@ class Change:
 
 def headline(message: Mapping[str, Any]) -> str:
     """An alarm's JSON as one line for people."""
-    place = "" if message["position_m"] is None else f" at {message['position_m']:,.0f} m"
+    place_m = message["end_position_m" if message["events"] else "position_m"]  # where it is now
+    place = "" if place_m is None else f" at {place_m:,.0f} m"
     zone = f" in {message['zone']}" if message["zone"] else ""
     return " ".join(f"{message['class'].replace('_', ' ')}{place}{zone}".split())

@@ -18,6 +18,7 @@ from daswatch.types import EPOCH, Block, Layout, slip_samples
 
 MAX_VALUES = 4_000_000  # energies made at a time, so that memory does not grow with a block's length
 MAX_DRIFT_US = 5_000
+MAX_JOINED = 1_000_000
 MIN_TRANSPOSED = 2_000_000
 
 
@@ -61,6 +62,8 @@ class BandEnergies:
     def push(self, block: Block) -> Iterator[Rows]:
         """The rows that `block` finishes. Samples that were already seen are skipped."""
         samples = self._follow(block)
+        if len(self.held) == 1 and samples.size < MAX_JOINED:  # a copy costs less than a pass for one row
+            samples, self.held = np.concatenate([*self.held, samples]), []
         while len(samples):
             bounds = self._bounds(min(self.most_rows, int(len(samples) / self.layout.rate_hz / ROW_S) + 2))
             if self.held:
