@@ -186,7 +186,7 @@ def commands():
             f"evaluate {labelled}",
             f"train {labelled} --out {size}-model {brief}",
             f"tune {labelled} --out {size}-model {brief} --trials 2",
-            f"denoise {min(Path(size).glob('*.h5'))} --out clean.npy",
+            f"denoise {size}/simulated_20260314T090000.h5 --out clean.npy",
             f"clips cut {labelled} --out {size}-clips --most 5",
             f"clips train {size}-clips --out {size}-grt --steps 20",
             f"clips evaluate {size}-clips --model {size}-grt",

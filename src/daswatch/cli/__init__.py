@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated
@@ -49,6 +51,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 when some input could not be used, and 2 on wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in any script, on a terminal in any locale
+    # PyTorch and SciPy make a million objects that live for ever. Sweeping them costs a second a command.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, prog_name="daswatch")
     except DaswatchError as error:
