@@ -116,6 +116,7 @@ def serving(monitor: Monitor, settings: Console) -> Iterator[tuple[str, Access]]
         raise site.mistake(
             "console.port", f"cannot listen on {host}, port {settings.port}: {error.strerror}"
         ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else every answer waits 40 ms for an ACK
     with listener, Archive(monitor) as archive, Workshop(monitor, LabelBook(monitor), archive) as workshop:
         access = Access(keys := site.beside_store("keys.json"))
         config = uvicorn.Config(
