@@ -139,7 +139,7 @@ def band_energies(
                 total += ((raw.to(offset.dtype) - offset) * unit).to(tl.float32)
                 falling += total
             slow = falling + rise
-            rise = FACTOR * total - falling
+            rise = total * FACTOR - falling
             swing += tl.where(t >= first + 2 * FACTOR, tl.abs(slow - before), 0.0)
             before = slow
             y, w01, w02 = _section(slow, a01, a02, w01, w02)
@@ -198,7 +198,7 @@ def divide_by_background(
         row += 1
         if (phase + row) % TICK_ROWS == 0:
             mean = total / TICK_ROWS
-            moved = tl.where(floor > 0, floor + PACE * (tl.minimum(mean, CAP * floor) - floor), mean)
+            moved = tl.where(floor > 0, floor + (tl.minimum(mean, floor * CAP) - floor) * PACE, mean)
             floor, least = tl.where(mean > 0, moved, floor), tl.where(mean < least, mean, least)
             total = tl.zeros((TILE,), tl.float32)
     tl.store(backgrounds + at, floor, inside)
@@ -230,10 +230,10 @@ def pool(
             total += tl.where(value == value, value, 0.0)
             count += (value == value).to(tl.float32)
         mean = tl.minimum(tl.maximum(total / tl.maximum(count, 1.0), FLOOR), CEILING)
-        tl.store(planes + band, tl.where(count > 0, TO_DB * tl.log(mean), 0.0), inside)
+        tl.store(planes + band, tl.where(count > 0, tl.log(mean) * TO_DB, 0.0), inside)
         if band == 0:
             tl.store(
                 planes + BANDS,
-                TO_DB * tl.log(tl.where(count > 0, tl.load(standings + cell, inside, 1), MISSING)),
+                tl.log(tl.where(count > 0, tl.load(standings + cell, inside, 1), MISSING)) * TO_DB,
                 inside,
             )
