@@ -71,7 +71,9 @@ def page(browser):
     context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
     page = context.new_page()
     page.set_default_timeout(60_000)
-    page.on("pageerror", faults.append)
+    page.on(
+        "pageerror", lambda error: "Failed to fetch" in error.message or faults.append(error)
+    )  # the server has stopped
     page.on("dialog", faults.append)
     page.on("request", lambda request: request.url.startswith(("http://127.0.0.1", "data:")) or faults.append(request))
     yield page

@@ -3,6 +3,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
+import pytest
 from helpers import START, whole
 from playwright.sync_api import expect
 from receivers import wait_for
@@ -86,7 +87,8 @@ def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, reco
         page.locator(".queue .item", has_text="Hammering").last.click()
         page.get_by_role("button", name="Label it hammering").click()
         expect(page.locator(".labels .item")).to_have_count(2)
-        scores = daswatch.evaluate(tmp_path / "old", tmp_path / "north-labels.csv")["events"]
+        with pytest.warns(daswatch.DaswatchWarning, match="no row says background"):
+            scores = daswatch.evaluate(tmp_path / "old", tmp_path / "north-labels.csv")["events"]
         assert (scores["threats"], scores["named"]) == (2, 1) and scores["median_error_m"] < 3
         page.get_by_label("Delete label").first.click()
         expect(page.locator(".labels .item")).to_have_count(1)
@@ -96,6 +98,7 @@ def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, reco
         page.get_by_role("link", name="Model").click()
         expect(page.locator("main")).to_contain_text("Drawn labels: 1 footsteps")
         expect(page.locator("main button")).to_have_count(0)
+        page.goto("about:blank")
 
 
 def with_pump(scene):
@@ -139,10 +142,12 @@ def test_a_nuisance_marked_false_stops_alarming_and_real_threats_still_do(page, 
         expect(page.locator(".trained .chip")).to_have_text("In use")
         assert classes(episode(5, *real)) == ["digging", "hammering"]
         chosen = console.monitor.lanes.model.hash
+        page.goto("about:blank")
     with start(tmp_path) as console:
         assert console.monitor.lanes.model.hash == chosen != daswatch.load_model().hash
-        sign_in(page, console)
+        page.goto(console.address)  # a sign-in outlasts a restart
         page.get_by_role("link", name="Model").click()
         page.locator(".original").get_by_role("button").click()
         expect(page.locator(".original .chip")).to_have_text("In use")
         assert len(episode(6)) == 1
+        page.goto("about:blank")

@@ -81,8 +81,7 @@ class Lane:
         """Go on with another model. Both run side by side until the new one has heard enough."""
         finished, old = self._retire(), self.detector
         self.rules, self.detector = (rules, _detector(model, rules, old.device, old.on_levels))
-        if old.features and model.features == old.model.features:
-            self.detector.inherit(old.features)
+        self.detector.inherit(old)
         old.on_levels, self.outgoing = None, (old, (self.due_s or 0) + HANDOVER_S)
         return finished
 

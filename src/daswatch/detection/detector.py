@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import warnings
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, replace
@@ -154,11 +155,14 @@ class Detector:
         """Of the present recording."""
         return self._chain.features if self._chain else None
 
-    def inherit(self, features: FeatureStream) -> None:
-        """Start from the filters and the background of another detector that has the same bands."""
-        self._chain = self._last = _Chain(self, features.energies.layout)
-        tree, arrays = state.unpack(state.pack({}, features))
-        state.restore(self._chain.features, tree["root"], arrays)
+    def inherit(self, other: Detector) -> None:
+        """Go on with another detector's recording, and from its background if the two have the same bands."""
+        if theirs := other._chain:
+            self._chain = self._last = _Chain(self, theirs.layout)
+            self._chain.examination = copy.copy(theirs.examination)
+            if self.model.features == other.model.features:
+                tree, arrays = state.unpack(state.pack({}, theirs.features))
+                state.restore(self._chain.features, tree["root"], arrays)
 
     @property
     def health(self) -> ChannelHealth | None:
