@@ -1,5 +1,6 @@
 import email
 import email.policy
+import getpass
 import hashlib
 import hmac
 import json
@@ -7,15 +8,18 @@ import logging
 import shutil
 import socket
 import sqlite3
+import ssl
 import subprocess
 import threading
 from contextlib import closing, contextmanager
 
 import pytest
 from aiosmtpd.controller import Controller
+from aiosmtpd.handlers import Sink
+from aiosmtpd.smtp import AuthResult
 from helpers import at
 from paho.mqtt import client as mqtt
-from receivers import Webhook, free_port, wait_for
+from receivers import Webhook, free_port, make_certificate, wait_for
 from sites import site_file
 
 from daswatch import DaswatchError, Event
@@ -150,6 +154,55 @@ def test_mqtt_waits_for_its_broker(tmp_path):
         finally:
             broker.terminate()
     assert ids(received) == [1, 2]
+
+
+@pytest.mark.skipif(not (shutil.which("mosquitto") and shutil.which("openssl")), reason="needs mosquitto and openssl")
+def test_tls_and_passwords(tmp_path, monkeypatch):
+    make_certificate(tmp_path)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "c.pem", tmp_path / "k.pem")
+    subprocess.run(
+        ["mosquitto_passwd", "-c", "-b", tmp_path / "users", "das", "hunter2"], check=True, capture_output=True
+    )
+    port, login = free_port(), 'username = "das"\npassword_env = "KEY"'
+    settings = (
+        f"user {getpass.getuser()}\nlistener {port} 127.0.0.1\ncertfile c.pem\nkeyfile k.pem\npassword_file users\n"
+    )
+    (tmp_path / "broker.conf").write_text(settings)
+    mail = Controller(
+        Sink(),
+        hostname="127.0.0.1",
+        port=free_port(),
+        ssl_context=context,
+        auth_require_tls=False,
+        authenticator=lambda *asked: AuthResult(success=asked[-1].password == b"hunter2", handled=False),
+    )
+    outputs = (
+        f'mqtt = "mqtts://127.0.0.1:{port}"\n{login}',
+        f'email = "smtps://127.0.0.1:{mail.port}"\nfrom = "a@example.org"\nto = "b@example.org"\n{login}',
+    )
+    mail.start()
+    with subprocess.Popen(["mosquitto", "-c", "broker.conf"], cwd=tmp_path, stderr=subprocess.DEVNULL) as broker:
+        try:
+            for trusted, password, refusal in (
+                (False, "hunter2", "certificate"),
+                (True, "wrong", "auth"),
+                (True, "hunter2", None),
+            ):
+                monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / ("c.pem" if trusted else "none")))
+                monkeypatch.setenv("KEY", password)
+                with office(tmp_path, *outputs) as desk:
+                    raise_alarms(desk, 1)
+                    for one in desk.couriers:
+                        wait_for(
+                            lambda one=one, refusal=refusal: (
+                                refusal in str(one.error).lower() if refusal else not one.waiting
+                            ),
+                            20,
+                        )
+                        assert one.waiting == bool(refusal)
+        finally:
+            broker.terminate()
+            mail.stop()
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])

@@ -2,12 +2,12 @@ import csv
 import io
 import shutil
 import ssl
-import subprocess
 
 import numpy as np
 import pytest
 from helpers import noise
 from PIL import Image
+from receivers import make_certificate
 from scipy.io import wavfile
 from sites import site_file, write_files
 
@@ -96,9 +96,7 @@ def test_a_weak_event_shows_on_a_long_fibre_and_on_its_own_channel(start, tmp_pa
 
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
 def test_tls_by_certificate_files(start, tmp_path):
-    made = "openssl req -x509 -newkey rsa:2048 -nodes -keyout k.pem -out c.pem -subj /CN=das"
-    made += " -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run(made.split(), cwd=tmp_path, check=True, capture_output=True)
+    make_certificate(tmp_path)
     with start(tmp_path, console='certificate = "c.pem"\nprivate_key = "k.pem"') as console:
         client = console.client(verify=ssl.create_default_context(cafile=tmp_path / "c.pem"))
         assert (
