@@ -68,7 +68,7 @@ def test_asking_for_cuda_without_it_is_a_clear_error(recording):
     [
         (np.int16, 1000, FeatureSpec()),
         (np.int32, 625, FeatureSpec(((5, 20), (20, 40), (30, 90)), 4, 1.6)),
-        (np.float32, 200, FeatureSpec(order=1)),
+        (np.float32, 200, FeatureSpec(order=3)),
     ],
 )
 def test_levels_are_those_of_the_cpu(dtype, rate_hz, spec):

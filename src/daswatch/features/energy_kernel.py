@@ -13,102 +13,79 @@ FAST = {"contract", "arcp", "nsz"}
 SETTLE_ROWS = 4
 NOT_FINITE, CONSTANT = 0, 1
 
-STRIP = 2048  # channels decimated together: long enough for the prefetcher
-TILE = 256  # channels filtered together: their state stays in the first-level cache
+STRIP = 4096  # channels filtered together: long enough for the prefetcher
+
+
+@njit(fastmath=FAST, inline="always")
+def _tap(raw: np.ndarray, k: int, lo: int, hi: int) -> tuple[np.ndarray, np.float32, np.float32]:
+    """A group's row `k`, and its weight in this output and in the next. Rows past the group weigh nothing."""
+    inside = k < len(raw)
+    return raw[k * inside, lo:hi], np.float32((len(raw) - k) * inside), np.float32(k * inside)
 
 
 @njit(fastmath=FAST, inline="always")
 def _decimate(
-    raw: np.ndarray,
-    lo: int,
-    hi: int,
-    offset: np.ndarray,
-    scale: float,
-    rise: np.ndarray,
-    total: np.ndarray,
-    out: np.ndarray,
+    raw: np.ndarray, lo: int, hi: int, offset: np.ndarray, scale: float, rise: np.ndarray, out: np.ndarray
 ) -> None:
     """One output of a triangular filter: the last group's rising half plus this group's falling half."""
-    factor, width = len(raw), hi - lo
     exact = offset.dtype.type
-    row = raw[0, lo:hi]
-    for c in range(width):
-        total[c] = out[c] = np.float32((exact(row[c]) - offset[c]) * scale)
-    for k in range(1, factor - 1, 2):
-        row, following = raw[k, lo:hi], raw[k + 1, lo:hi]
-        for c in range(width):
-            one = total[c] + np.float32((exact(row[c]) - offset[c]) * scale)
-            two = one + np.float32((exact(following[c]) - offset[c]) * scale)
-            total[c] = two
-            out[c] += one + two
-    if factor % 2 == 0:
-        row = raw[factor - 1, lo:hi]
-        for c in range(width):
-            total[c] += np.float32((exact(row[c]) - offset[c]) * scale)
-            out[c] += total[c]
-    for c in range(width):
-        falling = out[c]
-        out[c] = falling + rise[c]
-        rise[c] = np.float32(factor) * total[c] - falling
+    for c in range(hi - lo):
+        out[c], rise[c] = rise[c], 0
+    for k in range(0, len(raw), 5):  # five rows a pass, which at 1 kHz is a whole group
+        (r0, f0, g0), (r1, f1, g1) = _tap(raw, k, lo, hi), _tap(raw, k + 1, lo, hi)
+        (r2, f2, g2), (r3, f3, g3) = _tap(raw, k + 2, lo, hi), _tap(raw, k + 3, lo, hi)
+        r4, f4, g4 = _tap(raw, k + 4, lo, hi)
+        for c in range(hi - lo):
+            x0 = np.float32((exact(r0[c]) - offset[c]) * scale)
+            x1 = np.float32((exact(r1[c]) - offset[c]) * scale)
+            x2 = np.float32((exact(r2[c]) - offset[c]) * scale)
+            x3 = np.float32((exact(r3[c]) - offset[c]) * scale)
+            x4 = np.float32((exact(r4[c]) - offset[c]) * scale)
+            out[c] += f0 * x0 + f1 * x1 + f2 * x2 + f3 * x3 + f4 * x4
+            rise[c] += g0 * x0 + g1 * x1 + g2 * x2 + g3 * x3 + g4 * x4
 
 
 @njit(fastmath=FAST, inline="always")
-def _section(
-    source: np.ndarray,
-    out: np.ndarray,
-    count: int,
-    lo: int,
-    hi: int,
-    poles: np.ndarray,
-    one: np.ndarray,
-    two: np.ndarray,
-) -> None:
-    """(1 - z^-2) / (1 + a1 z^-1 + a2 z^-2), two samples a pass to halve the traffic in state."""
-    a1, a2 = poles[0], poles[1]
-    for t in range(0, count - 1, 2):
-        x0, x1, y0, y1 = source[t, lo:hi], source[t + 1, lo:hi], out[t], out[t + 1]
-        for c in range(hi - lo):
-            w1, w2 = one[c], two[c]
-            u = x0[c] - a2 * w2 - a1 * w1
-            v = x1[c] - a2 * w1 - a1 * u
-            y0[c], y1[c] = u - w2, v - w1
-            one[c], two[c] = v, u
-    if count % 2:
-        x0, y0 = source[count - 1, lo:hi], out[count - 1]
-        for c in range(hi - lo):
-            u = x0[c] - a2 * two[c] - a1 * one[c]
-            y0[c] = u - two[c]
-            one[c], two[c] = u, one[c]
+def _step(x: float, a1: float, a2: float, one: float, two: float) -> tuple[float, float, float]:
+    """(1 - z^-2) / (1 + a1 z^-1 + a2 z^-2): the output, and the two delays."""
+    u = x - a2 * two - a1 * one
+    return u - two, u, one
 
 
 @njit(fastmath=FAST, cache=True, error_model="numpy")
-def _filter_row(
-    slow: np.ndarray,
-    count: int,
-    first: int,
-    poles: np.ndarray,
-    gains: np.ndarray,
-    delays: np.ndarray,
-    work: np.ndarray,
-    energy: np.ndarray,
+def _filter_band(
+    slow: np.ndarray, lo: int, poles: np.ndarray, gain: float, delays: np.ndarray, work: np.ndarray, out: np.ndarray
 ) -> None:
-    """Filter `slow[:count]`, a strip that starts at channel `first`, into `energy[band, channel]`."""
-    width = min(slow.shape[1], energy.shape[1] - first)
-    for lo in range(0, width, TILE):
-        hi = min(lo + TILE, width)
-        for band in range(len(poles)):
-            for section in range(poles.shape[1]):
-                source, a, b = (slow, lo, hi) if section == 0 else (work[(section + 1) % 2], 0, hi - lo)
-                one = delays[band, section, 0, first + lo : first + hi]
-                two = delays[band, section, 1, first + lo : first + hi]
-                _section(source, work[section % 2], count, a, b, poles[band, section], one, two)
-            out, weight = energy[band, first + lo : first + hi], gains[band] / np.float32(count)
-            for c in range(hi - lo):
-                out[c] = 0
-            for t in range(count):
-                y = work[(poles.shape[1] + 1) % 2, t]
-                for c in range(hi - lo):
-                    out[c] += weight * y[c] * y[c]
+    """The mean square of `slow[time, channel]` through one band's sections, for a strip that starts at channel `lo`.
+
+    The last two sections and the squares share one loop, two samples a pass, which spares most of the stores.
+    """
+    count, width = slow.shape
+    hi, weight = lo + width, gain / np.float32(count)
+    for section in range(len(poles) - 2):
+        a1, a2, one, two = poles[section, 0], poles[section, 1], delays[section, 0, lo:hi], delays[section, 1, lo:hi]
+        for t in range(count):
+            x, y = slow[t], work[section % 2, t]
+            for c in range(width):
+                y[c], one[c], two[c] = _step(x[c], a1, a2, one[c], two[c])
+        slow = work[section % 2]
+    a1, a2, one, two = poles[-2, 0], poles[-2, 1], delays[-2, 0, lo:hi], delays[-2, 1, lo:hi]
+    b1, b2, three, four = poles[-1, 0], poles[-1, 1], delays[-1, 0, lo:hi], delays[-1, 1, lo:hi]
+    for c in range(width):
+        out[c] = 0
+    for t in range(0, count - 1, 2):
+        x, following = slow[t], slow[t + 1]
+        for c in range(width):
+            u, w1, w2 = _step(x[c], a1, a2, one[c], two[c])
+            v, one[c], two[c] = _step(following[c], a1, a2, w1, w2)
+            u, w3, w4 = _step(u, b1, b2, three[c], four[c])
+            v, three[c], four[c] = _step(v, b1, b2, w3, w4)
+            out[c] += weight * u * u + weight * v * v
+    x = slow[count - 1]
+    for c in range(width * (count % 2)):
+        u, one[c], two[c] = _step(x[c], a1, a2, one[c], two[c])
+        u, three[c], four[c] = _step(u, b1, b2, three[c], four[c])
+        out[c] += weight * u * u
 
 
 @njit(fastmath=FAST, cache=True)
@@ -167,8 +144,8 @@ def _strip(
     most = 0
     for row in range(len(energy)):
         most = max(most, (bounds[row + 1] - bounds[row]) // factor)
-    slow, total = np.empty((most, hi - lo), np.float32), np.empty(hi - lo, np.float32)
-    work = np.empty((2, most, TILE + 16), np.float32)
+    slow, swing = np.empty((most, hi - lo), np.float32), np.empty(hi - lo, np.float32)
+    work = np.empty((2, most, hi - lo), np.float32)
     restart = True
     for row in range(len(energy)):
         raw = samples[bounds[row] : bounds[row + 1]]
@@ -185,9 +162,10 @@ def _strip(
         count = len(raw) // factor
         for t in range(count):
             group = raw[t * factor : (t + 1) * factor]
-            _decimate(group, lo, hi, offset[lo:hi], scale, rise[lo:hi], total, slow[t])
-        _filter_row(slow, count, lo, poles, gains, delays, work, energy[row])
-        restart = _mask_row(slow, count, lo, total, energy[row], settling[lo:hi], faults)
+            _decimate(group, lo, hi, offset[lo:hi], scale, rise[lo:hi], slow[t])
+        for band in range(len(poles)):
+            _filter_band(slow[:count], lo, poles[band], gains[band], delays[band], work, energy[row, band, lo:hi])
+        restart = _mask_row(slow, count, lo, swing, energy[row], settling[lo:hi], faults)
 
 
 @njit(parallel=True, cache=True, nogil=True)

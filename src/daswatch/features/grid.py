@@ -28,8 +28,8 @@ class FeatureSpec:
     def __post_init__(self) -> None:
         if not self.bands_hz or not all(0 < low < high for low, high in self.bands_hz):
             raise UsageError(f"each band must run from a lower to a higher frequency, not {self.bands_hz}")
-        if not 1 <= self.order <= 8 or not self.cell_m >= 0.1:
-            raise UsageError("the filter order must be 1 to 8, and a cell at least 0.1 m")
+        if not 2 <= self.order <= 8 or not self.cell_m >= 0.1:
+            raise UsageError("the filter order must be 2 to 8, and a cell at least 0.1 m")
 
     def cells(self, layout: Layout) -> tuple[int, np.ndarray]:
         """The first cell's number, and each cell's channels as [cell, (first, stop)].
