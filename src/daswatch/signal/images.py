@@ -11,7 +11,7 @@ from daswatch.signal.traces import Batch, as_traces, in_batches, result_type
 
 PAPER_SIZE = 227
 MAX_SIZE = 8192
-BATCH_VALUES = 250_000
+PIXELS_A_SAMPLE = 1000  # drawn in the time that it takes to denoise one sample
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -45,6 +45,10 @@ def _size(count: int, size: int | None) -> int:
     if not 1 <= size <= MAX_SIZE:
         raise UsageError(f"an image's size must be 1 to {MAX_SIZE}, not {size}")
     return size
+
+
+def _cost(traces: np.ndarray, size: int) -> int:
+    return 1 + (traces.shape[1] + size * size) // PIXELS_A_SAMPLE
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")
@@ -83,7 +87,7 @@ def gasf(traces: ArrayLike, size: int | None = PAPER_SIZE) -> np.ndarray:
         cosines = 2 * _averaged(flat[part], size) - 1
         _angular_sums(cosines.astype(np.float32), np.sqrt(1 - cosines**2).astype(np.float32), out[part])
 
-    in_batches(job, flat, BATCH_VALUES)
+    in_batches(job, flat, _cost(flat, size))
     return out.reshape(*shape, size, size)
 
 
@@ -110,5 +114,5 @@ def recurrence_plot(
         if threshold is not None:
             pictures[:] = pictures < threshold
 
-    in_batches(job, flat, BATCH_VALUES)
+    in_batches(job, flat, _cost(flat, size))
     return out.reshape(*shape, points, points)

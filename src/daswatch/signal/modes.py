@@ -17,6 +17,7 @@ from daswatch.signal.traces import Batch, as_traces, in_batches, result_type
 
 MAX_MODES = 64
 POWER_MARGIN = 1.5
+TILE = 640
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,22 @@ class Decomposition:
     modes: np.ndarray
     centres: np.ndarray
     sweeps: np.ndarray
+
+
+@njit(inline="always")
+def _update(mode: np.ndarray, residual: np.ndarray, scaled_f: np.ndarray, centre: float, sums: np.ndarray) -> None:
+    """Adds the new mode's power, its moment about the centre and its squared change to `sums`."""
+    power = moment = moved = 0.0
+    for i in range(len(mode)):
+        old, distance = mode[i], scaled_f[i] - centre
+        mode[i] = new = (residual[i] + old) / (1 + distance * distance)
+        residual[i] -= new - old
+        power += new * new
+        moment += distance * (new * new)
+        moved += (new - old) ** 2
+    sums[0] += power
+    sums[1] += moment
+    sums[2] += moved
 
 
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
@@ -39,28 +56,25 @@ def _solve(
     centres: np.ndarray,
     sweeps: np.ndarray,
 ) -> None:
-    """`sweep_reference` until it settles, on one running residual. `out` starts at zero."""
-    count = spectra.shape[1]
-    f, half_dual = np.arange(count) / (2 * count), np.empty(count)
+    """`sweep_reference` until it settles, on one running residual. `out` starts at zero.
+
+    A mode's centre moves only after its own update, so all modes can pass over one tile while it is in cache.
+    """
+    count, modes, root = spectra.shape[1], out.shape[1], np.sqrt(alpha)
+    scaled_f, half_dual, sums = root * np.arange(count) / (2 * count), np.empty(count), np.empty((modes, 3))
     for trace in range(len(spectra)):
         residual, change = spectra[trace], np.inf
         half_dual[:] = 0
         while change >= tol and sweeps[trace] < most:
-            change = 0.0
-            for k in range(out.shape[1]):
-                mode, centre = out[trace, k], centres[trace, k]
-                power = moment = moved = 0.0
-                for i in range(count):
-                    old, distance = mode[i], f[i] - centre
-                    new = (residual[i] + old) / (1 + alpha * distance * distance)
-                    mode[i] = new
-                    residual[i] -= new - old
-                    power += new * new
-                    moment += f[i] * new * new
-                    moved += (new - old) ** 2
-                if power > 1e-60:
-                    centres[trace, k] = moment / power
-                    change += moved / power
+            change, sums[:] = 0.0, 0
+            for first in range(0, count, TILE):
+                tile = slice(first, first + TILE)
+                for k in range(modes):
+                    _update(out[trace, k][tile], residual[tile], scaled_f[tile], root * centres[trace, k], sums[k])
+            for k in range(modes):
+                if sums[k, 0] > 1e-60:
+                    centres[trace, k] += sums[k, 1] / sums[k, 0] / root
+                    change += sums[k, 2] / sums[k, 0]
             for i in range(count if tau else 0):
                 step = tau / 2 * (residual[i] - half_dual[i])
                 half_dual[i] += step

@@ -58,12 +58,15 @@ def result_type(traces: np.ndarray) -> type:
     return np.float32 if traces.dtype == np.float32 else np.float64
 
 
-def in_batches(job: Callable[[slice], None], traces: np.ndarray, values: int = BATCH_VALUES) -> None:
-    """Call `job` on slices that cover the traces. It must release the interpreter's lock to gain from the threads."""
-    threads = numba.config.NUMBA_NUM_THREADS
-    size = max(1, min(values // traces.shape[1], -(-len(traces) // threads)))
+def in_batches(job: Callable[[slice], None], traces: np.ndarray, cost: int | None = None) -> None:
+    """Call `job` on slices that cover the traces. It must release the interpreter's lock to gain from the threads.
+
+    `cost` is the work on one trace, as the number of samples that could be denoised in that time.
+    """
+    threads, cost = numba.config.NUMBA_NUM_THREADS, cost or traces.shape[1]
+    size = max(1, min(BATCH_VALUES // cost, -(-len(traces) // threads)))
     parts = [slice(first, first + size) for first in range(0, len(traces), size)]
-    if min(len(parts), threads) == 1 or traces.size < MIN_SHARED_VALUES:
+    if min(len(parts), threads) == 1 or len(traces) * cost < MIN_SHARED_VALUES:
         for part in parts:
             job(part)
         return
