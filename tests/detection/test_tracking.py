@@ -60,6 +60,17 @@ def test_a_walker_who_starts_to_dig_is_two_events():
     assert found == [("footsteps", (10, 60), (100, 170)), ("digging", (60, 120), (170, 170))]
 
 
+@pytest.mark.parametrize(("last_m", "name"), [(100, "hammering"), (160, "footsteps")])
+def test_blows_that_walk_are_footsteps(last_m, name):
+    sources = [("hammering", (10, 60), (100, last_m), 0.95), ("footsteps", (10, 60), (100, last_m), 0.3)]
+    assert track(*sources) == [(name, (10, 60), (100, last_m))]
+
+
+def test_a_machine_that_crawls_is_still_machinery():
+    sources = [("machinery", (10, 190), (100, 130), 0.95), ("footsteps", (10, 190), (100, 130), 0.3)]
+    assert track(*sources) == [("machinery", (10, 190), (100, 130))]
+
+
 def test_other_work_in_the_same_place_after_a_pause_is_its_own_event():
     found = track(("machinery", (10, 60), (500, 500), 0.95), ("hammering", (85, 95), (505, 505), 0.95))
     assert found == [("machinery", (10, 60), (500, 500)), ("hammering", (85, 95), (505, 505))]

@@ -27,6 +27,7 @@ from daswatch.types import BACKGROUND, Event, from_seconds
 
 STILL_M = 8.0  # a track that gets no further than this is reported in one place
 STRAIGHT_M = 6.0  # one that strays further from a straight line is reported by its two ends
+TRAVEL_M_S, TRAVEL_VOTES = 0.3, 3.0  # a hammer does not walk: such a track costs the still classes this much log score
 CANDIDATE_EVIDENCE = 0.5
 MOST_VERDICTS = 5
 
@@ -150,9 +151,11 @@ class Tracker:
             votes += self.advice.weight * advice[CLASSES:] / verdicts
             odds = np.exp(np.append(advice[CLASSES:], advice[WEIGHT]) / verdicts)
             second = dict(zip([*names, BACKGROUND], (odds / odds.sum()).round(3).tolist(), strict=True))
-        kind = self.classes[votes.argmax()]
         duration_s = track["end_s"] - track["start_s"]
         speed_m_s = (tx - t * x) / (tt - t * t + 1e-3)
+        if abs(speed_m_s) > max(TRAVEL_M_S, 2 * STILL_M / (duration_s + ROW_S)):
+            votes -= TRAVEL_VOTES * (self.speeds_m_s < kernel.STILL_M_S)
+        kind = self.classes[votes.argmax()]
         if abs(speed_m_s) * duration_s < STILL_M * (1 if kind.speed_m_s > 1 else 2):
             speed_m_s = 0
         stray_m = max(0, xx - x * x - speed_m_s * (tx - t * x)) ** 0.5
