@@ -53,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in any script, on a terminal in any locale
     # PyTorch and SciPy make a million objects that live for ever. Sweeping them costs a second a command.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would list its objects as leaks
     try:
         app(arguments, prog_name="daswatch")
     except DaswatchError as error:
