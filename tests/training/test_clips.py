@@ -120,6 +120,17 @@ def test_clips_are_cut_where_the_labels_say(site, tmp_path, run):
     assert odd.rate_hz == 200
 
 
+def test_long_clips_that_differ_only_in_pitch_are_told_apart():
+    def hums(seed):
+        rng, times_s = np.random.default_rng(seed), np.arange(400) / 400
+        waves = [(hz, np.sin(2 * np.pi * hz * times_s + rng.uniform(0, 7))) for hz in (40, 110) * 10]
+        return [Clip("", str(hz), "", wave + rng.normal(0, 0.3, (1, 400)), 400) for hz, wave in waves]
+
+    model, _ = fit_clips(hums(0), [], ClipOptions(steps=120, branches=("sequence",)), torch.device("cpu"))
+    assert model.spec.grt.contours
+    assert [model.classes[k] for k in judge(model, hums(1))[0].argmax(axis=1)] == [clip.label for clip in hums(1)]
+
+
 def test_the_real_clips(samples, tmp_path, run):
     run("clips", "train", samples / "clips", "--out", tmp_path / "model", "--rate", 1000, "--steps", 300)
     summary = json.loads(run("clips", "evaluate", samples / "clips", "--model", tmp_path / "model", "--json").out)

@@ -99,7 +99,10 @@ class ClipModel:
         return self.network.head(means).double().softmax(dim=1).cpu().numpy(), means.cpu().numpy()
 
     def settings(self) -> dict[str, Any]:
-        return {**asdict(self.spec), "classes": self.classes}
+        settings = {**asdict(self.spec), "classes": self.classes}
+        if self.spec.grt and not self.spec.grt.contours:  # a card may lack it, and its hash must stay the same
+            del settings["grt"]["contours"]
+        return settings
 
     def card(self) -> dict[str, Any]:
         return {"clips": {**self.settings(), "trained_on": self.trained_on, "scores": self.scores}}

@@ -20,6 +20,7 @@ class GrtSpec:
     """`frames` is how many short spectra the GRU reads; 0 is every sample.
 
     Beside each, it reads the lowest `fine` bins of a spectrum long enough to tell an engine's harmonics from a rumble.
+    With `contours`, it reads that many filters' answers to each spectrogram in place of the bins.
     """
 
     image: int = 48
@@ -29,6 +30,7 @@ class GrtSpec:
     embedding: int = 64
     frames: int = 64
     fine: int = 0
+    contours: int = 0
     depth: int = 1
     feed_forward: bool = False
     fusion: str = "stack"
@@ -42,7 +44,7 @@ class GrtSpec:
             )
 
 
-COMPACT_GRT = GrtSpec(fine=96)
+COMPACT_GRT = GrtSpec(fine=96, contours=16)
 PAPER_GRT = GrtSpec(image=227, patch=16, planes=3, filters=16, embedding=512, frames=0)
 
 
@@ -103,24 +105,48 @@ class ImageBranch(nn.Module):
         return tokens[:, 0]
 
 
-class SequenceBranch(nn.Module):
-    def __init__(self, frames: int, fine: int, length: int) -> None:
+class Contours(nn.Module):
+    """Finds tones, blows and swells wherever they lie in frequency, since another site's lie elsewhere.
+
+    A second plane says where each bin is, for classes that differ only in pitch.
+    """
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.hop = max(8, length // frames) if frames else 0
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(2, width, (3, 5), (1, 2), (1, 2)), nn.ReLU()),
+            *(nn.Conv2d(width, width, 3, 2, 1), nn.ReLU()),
+            *(nn.Conv2d(width, 2 * width, 3, 1, 1), nn.ReLU()),
+        )
+
+    def forward(self, levels: Tensor) -> Tensor:
+        """[batch, frame, bin] to [batch, every other frame, 4 * width]."""
+        places = torch.linspace(-1, 1, levels.shape[2], device=levels.device).expand_as(levels)
+        found = self.layers(torch.stack([levels, places], dim=3).permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        return torch.cat([found.max(dim=2).values, found.mean(dim=2)], dim=2)
+
+
+class SequenceBranch(nn.Module):
+    def __init__(self, spec: GrtSpec, length: int) -> None:
+        super().__init__()
+        self.hop = max(8, length // spec.frames) if spec.frames else 0
         self.size = min(length, max(32, 3 * self.hop))
         self.long = min(length, 16 * self.hop)
-        self.fine = min(fine, self.long // 2)
-        self.gru = nn.GRU(self.size // 2 + 1 + self.fine if frames else 1, WIDTH, batch_first=True)
+        self.fine = min(spec.fine, self.long // 2)
+        bins = [self.size // 2 + 1] + [self.fine] * bool(self.fine) if spec.frames else [1]
+        self.readers = nn.ModuleList(Contours(spec.contours) if spec.contours else nn.Identity() for _ in bins)
+        self.gru = nn.GRU(4 * spec.contours * len(bins) or sum(bins), WIDTH, batch_first=True)
 
     def forward(self, traces: Tensor) -> Tensor:
         if not self.hop:
             return self.gru(traces[:, :, None])[1][0]
-        power = self._spectra(traces, self.size)
+        powers = [self._spectra(traces, self.size)]
         if self.fine:
             margin = self.long - self.size
             longer = functional.pad(traces, (margin // 2, margin - margin // 2), "reflect")
-            power = torch.cat([power, self._spectra(longer, self.long)[:, :, : self.fine]], dim=2)
-        return self.gru((power + 1e-3).log() / 3 + 1)[0].mean(dim=1)
+            powers.append(self._spectra(longer, self.long)[:, :, : self.fine])
+        frames = [read((power + 1e-3).log() / 3 + 1) for read, power in zip(self.readers, powers, strict=True)]
+        return self.gru(torch.cat(frames, dim=2))[0].mean(dim=1)
 
     def _spectra(self, traces: Tensor, size: int) -> Tensor:
         frames = traces.unfold(1, size, self.hop) * torch.hann_window(size, device=traces.device)
@@ -134,10 +160,7 @@ class GRT(nn.Module):
         super().__init__()
         self.spec = spec
         self.branches = nn.ModuleDict(
-            {
-                name: SequenceBranch(spec.frames, spec.fine, length) if name == "sequence" else ImageBranch(spec)
-                for name in spec.branches
-            }
+            {name: SequenceBranch(spec, length) if name == "sequence" else ImageBranch(spec) for name in spec.branches}
         )
         if spec.fusion == "stack":
             self.attention = Attention(WIDTH)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.random import Generator
-from scipy import fft
 from torch import Tensor
 from torch.nn import functional
 
@@ -21,9 +20,12 @@ from daswatch.models.clip_model import ClipModel, ClipSpec
 from daswatch.models.grt import COMPACT_GRT, PAPER_GRT
 from daswatch.models.rivals import DbnLstm
 from daswatch.training.loop import History, Loop, Schedule
+from daswatch.training.variety import MILD, WIDE, Variety
 from daswatch.training.window_scores import BINS, bins_of, with_intervals
 
 WINDOW_S, MAX_LENGTH = 2.5, 4096
+# A shorter window shows no rhythm or harmonics. Its spectrum is all there is, so it is read whole and varied less.
+BRIEF_S = 1.0
 VALIDATION_SHARE = 0.2
 MAX_VALIDATED = 200  # clips, while training
 
@@ -59,6 +61,8 @@ class ClipOptions:
         rate_hz = min(clip.rate_hz for clip in clips)
         window_s = min(WINDOW_S, float(np.median([clip.traces.shape[1] / clip.rate_hz for clip in clips])))
         rate_hz /= int(np.ceil(window_s * rate_hz / MAX_LENGTH))
+        if grt and window_s < BRIEF_S:
+            grt = replace(grt, contours=0)
         denoiser = self.denoiser or ("vmd-swttv" if paper else "none")
         return ClipSpec(
             self.architecture,
@@ -93,22 +97,6 @@ def split_clips(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip
     return [clip for clip in clips if clip.recording not in held], [clip for clip in clips if clip.recording in held]
 
 
-def augmented(rng: Generator, traces: np.ndarray, length: int, variety: float = 1) -> np.ndarray:
-    """A window of one channel as another soil, another pace and another noise floor might give it."""
-    trace, pace = traces[rng.integers(len(traces))], np.exp(variety * rng.uniform(-0.25, 0.25))
-    span = min(round(length * pace), 2 * len(trace))
-    padded = np.pad(trace, max(span - len(trace), 0) + span // 10, "symmetric")
-    first = rng.integers(len(padded) - span + 1)
-    spectrum = fft.rfft(padded[first : first + span])[: length // 2 + 1]
-    octaves = np.log2(np.arange(1, len(spectrum) + 1) / (length / 2))
-    tilt, hiss = (np.exp(np.interp(octaves, np.arange(-8, 1, 2), rng.normal(0, spread, 5))) for spread in (0.45, 0.8))
-    noise = rng.standard_normal(2 * len(spectrum)).view(complex) * hiss
-    spectrum = spectrum * tilt**variety
-    spectrum[0] = 0
-    spectrum += noise * (variety * np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** rng.uniform(-2, -0.3))
-    return fft.irfft(spectrum, length) * rng.choice([-1, 1])
-
-
 def fit_clips(
     clips: Sequence[Clip],
     validation: Sequence[Clip],
@@ -126,7 +114,10 @@ def fit_clips(
     watched = [replace(clip, traces=clip.traces[:1]) for clip in validation[:: len(validation) // MAX_VALIDATED + 1]]
     error_of = (lambda: 1 - score_clips(model, watched, judge(model, watched)[0])["accuracy"]) if watched else None
     schedule, batch = options.schedule()
-    return model, train_network(model, by_class, schedule, batch, options.seed, device, checkpoint, error_of, progress)
+    variety = MILD if spec.length < BRIEF_S * spec.rate_hz else WIDE
+    return model, train_network(
+        model, by_class, schedule, batch, options.seed, device, checkpoint, error_of, progress, variety
+    )
 
 
 def train_network(
@@ -139,7 +130,7 @@ def train_network(
     checkpoint: Path | None,
     error_of: Callable[[], float] | None,
     progress: Callable[[float], None],
-    variety: float = 1,
+    variety: Variety,
 ) -> History:
     """`by_class` holds each class's clips, [channel, time], at the model's rate. Every class is drawn as often."""
     network, spec, present = model.network.to(device), model.spec, np.flatnonzero([len(one) for one in by_class])
@@ -147,7 +138,7 @@ def train_network(
     def draw(rng: Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
         labels = present[rng.integers(len(present), size=count)]
         clips = (by_class[k][int(rng.integers(len(by_class[k])))] for k in labels.tolist())
-        traces, images = spec.inputs(np.array([augmented(rng, clip, spec.length, variety) for clip in clips]))
+        traces, images = spec.inputs(np.array([variety.window(rng, clip, spec.length) for clip in clips]))
         return traces.to(device), images.to(device), torch.from_numpy(labels).to(device)
 
     def loss_of(rng: Generator, step: int) -> Tensor:

@@ -18,25 +18,30 @@ from daswatch.models.grt import GrtSpec
 from daswatch.models.model import Model, Thresholds
 from daswatch.training.clip_training import train_network
 from daswatch.training.loop import Schedule
+from daswatch.training.variety import SLIGHT
 from daswatch.types import BACKGROUND, Block, Label
 
 SPEC = ClipSpec("grt", 250, 1920, None, grt=GrtSpec(frames=80))
 EAGER = Thresholds(score=0.3, evidence=6)  # so that near misses are examples too
 ON_M, CLEAR_M = 18.0, 45.0
-BATCH, VARIETY = 32, 0.3
+BATCH = 32
+
+
+def spec_of(model: Model) -> ClipSpec:
+    return model.second.spec if model.second else SPEC
 
 
 def candidates(model: Model, blocks: Iterable[Block], labels: Sequence[Label]) -> list[Clip]:
     """The waveforms that a detector would ask about, each with the class that the labels give it."""
-    clips = []
+    clips, spec = [], spec_of(model)
 
     def keep(spots: list[Label], traces: np.ndarray) -> None:
         for spot, trace in zip(spots, traces, strict=True):
             if name := _class_at(spot, labels, model.threats):
-                clips.append(Clip("", name, "", trace[None].astype(np.float32), SPEC.rate_hz))
+                clips.append(Clip("", name, "", trace[None].astype(np.float32), spec.rate_hz))
 
     detector = Detector(replace(model, threat_thresholds=EAGER))
-    detector.second = SPEC, keep
+    detector.second = spec, keep
     with suppress(NotExaminedError):
         for block in blocks:
             detector.push(block)
@@ -73,11 +78,12 @@ def fit_second(
     if not all(by_class[:-1]):
         return model.second if model.second and model.second.classes == classes else None
     torch.manual_seed(seed)
-    second = ClipModel(SPEC.network(len(classes)), SPEC, classes)
-    if model.second and model.second.spec == SPEC:
+    spec = spec_of(model)
+    second = ClipModel(spec.network(len(classes)), spec, classes)
+    if model.second:
         kept = model.second.network.state_dict()
         if model.second.classes != classes:
             kept = {name: value for name, value in kept.items() if not name.startswith("head.")}
         second.network.load_state_dict(kept, strict=False)
-    train_network(second, by_class, schedule, BATCH, seed, device, checkpoint, None, progress, VARIETY)
+    train_network(second, by_class, schedule, BATCH, seed, device, checkpoint, None, progress, SLIGHT)
     return replace(second, trained_on={"clips": dict(zip(classes, map(len, by_class), strict=True))})
