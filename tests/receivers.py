@@ -33,9 +33,9 @@ def wait_for(condition, timeout_s=60):
 class Webhook:
     """`answer` gives the status for a message. Only those that it accepts are kept, each with when it came."""
 
-    def __init__(self, answer=lambda message: 200):
-        self.answer, self.port, self.server = answer, free_port(), None
-        self.url = f"http://127.0.0.1:{self.port}/alarms"
+    def __init__(self, answer=lambda message: 200, tls=None):
+        self.answer, self.tls, self.port, self.server = answer, tls, free_port(), None
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.port}/alarms"
         self.messages, self.requests, self.times = [], [], []
 
     def start(self):
@@ -55,6 +55,8 @@ class Webhook:
                 pass
 
         self.server = ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
+        if self.tls:
+            self.server.socket = self.tls.wrap_socket(self.server.socket, server_side=True)
         self.server.handle_error = lambda *arguments: None  # a killed monitor leaves requests half sent
         threading.Thread(target=self.server.serve_forever, args=[0.02], daemon=True).start()
         return self

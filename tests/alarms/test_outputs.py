@@ -7,11 +7,12 @@ import json
 import logging
 import shutil
 import socket
+import socketserver
 import sqlite3
 import ssl
 import subprocess
 import threading
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 from aiosmtpd.controller import Controller
@@ -23,6 +24,7 @@ from receivers import Webhook, free_port, make_certificate, wait_for
 from sites import site_file
 
 from daswatch import DaswatchError, Event
+from daswatch.alarms import senders
 from daswatch.alarms.desk import Desk
 from daswatch.alarms.outbox import couriers_for
 from daswatch.alarms.rules import Rules
@@ -203,6 +205,35 @@ def test_tls_and_passwords(tmp_path, monkeypatch):
         finally:
             broker.terminate()
             mail.stop()
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl")
+def test_https_starttls_and_syslog_over_tls_send_only_to_a_trusted_server(tmp_path, monkeypatch):
+    make_certificate(tmp_path)
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "c.pem", tmp_path / "k.pem")
+    monkeypatch.setattr(senders, "is_loopback", lambda host: False)  # on loopback, mail goes in the clear
+    mail = Controller(Sink(), hostname="127.0.0.1", port=free_port(), tls_context=context, require_starttls=True)
+    frames, syslog = [], socketserver.TCPServer(("127.0.0.1", 0), lambda link, *_: frames.append(link.recv(9000)))
+    syslog.socket = context.wrap_socket(syslog.socket, server_side=True)
+    threading.Thread(target=syslog.serve_forever, args=[0.02], daemon=True).start()
+    mail.start()
+    with Webhook(tls=context) as hook, syslog, ExitStack() as stack:
+        stack.callback(mail.stop)
+        stack.callback(syslog.shutdown)
+        outputs = (
+            f'webhook = "{hook.url}"',
+            f'syslog = "tls://127.0.0.1:{syslog.server_address[1]}"',
+            f'email = "smtp://127.0.0.1:{mail.port}"\nfrom = "a@example.org"\nto = "b@example.org"',
+        )
+        with office(tmp_path, *outputs) as desk:
+            raise_alarms(desk, 1)
+            wait_for(lambda: all("certificate" in str(one.error) for one in desk.couriers), 20)
+        assert not hook.messages and not frames
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "c.pem"))
+        with office(tmp_path, *outputs) as desk:
+            wait_for(lambda: frames and not any(one.waiting for one in desk.couriers), 20)
+    length, _, line = frames[0].partition(b" ")
+    assert int(length) == len(line) and f"externalId={hook.messages[0]['id']}".encode() in line
 
 
 @pytest.mark.parametrize("scheme", ["tcp", "udp"])
