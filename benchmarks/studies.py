@@ -1,8 +1,9 @@
 """The first paper's studies, on simulated sites. It takes about 80 minutes on one core, and resumes if stopped.
 
-python benchmarks/studies.py WORK_FOLDER [--sites 1 2 3] [--plot docs/images/studies.png]
+python benchmarks/studies.py WORK_FOLDER [--sites 4 5 6] [--plot docs/images/studies.png]
 
-Site 0 is used only for tuning. Each other site has its own soil, traffic, walkers, choice of labels and first weights.
+Site 0 is for tuning, and 1 to 3 were used in development.
+Each site has its own soil, traffic, walkers, choice of labels and first weights.
 """
 
 import argparse
@@ -170,7 +171,7 @@ def plot(results, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--sites", type=int, nargs="+", default=[1, 2, 3])
+    parser.add_argument("--sites", type=int, nargs="+", default=[4, 5, 6])
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)

@@ -109,11 +109,11 @@ class Task:
         return spots, torch.cat(scores).double().numpy(), torch.cat(psnr_db).numpy()
 
     def score(self):
-        """Test scores, at the threshold that is most accurate on the labelled validation windows."""
+        """Test scores. Of the thresholds that do best on the labelled validation windows, it takes that nearest 0.5."""
         spots, scores, _ = self._run("validation", self.data.validation[0])
         logits, cuts = bins_of(scores), np.arange(1, BINS)
         right = ((logits >= cuts[:, None]) == spots[:, 2]).mean(axis=1)
-        cut = int(np.median(cuts[right >= right.max() - 0.005]))
+        cut = min(cuts[right >= right.max() - 0.005], key=lambda cut: abs(cut - BINS // 2))
         spots, scores, psnr_db = self._run("test", self.example("test", 1))
         counts = np.zeros((251, 2, BINS))
         groups = (spots[:, 0] // 30 * 97 + spots[:, 1] // 200).astype(int) % 251

@@ -13,7 +13,7 @@ import torch
 
 from daswatch.features.grid import FeatureSpec
 from daswatch.models.dense import DenseSSLAE
-from daswatch.models.model import BUNDLED, STANDARD_CLASSES, Model, count_outputs
+from daswatch.models.model import BUNDLED, STANDARD_CLASSES, Advice, Model, count_outputs
 from daswatch.simulation.corpus import trial_scene, varied_scene
 from daswatch.training.assess import assess
 from daswatch.training.crops import Cropper, collate, distort, overlay
@@ -26,7 +26,7 @@ SEED = 0
 SCENES = 6000
 VALIDATION_SEEDS = range(500_000, 500_200)
 SCHEDULE = Schedule(steps=24_000, learning_rate=0.008, checks=48)
-SECOND_SEEDS, SECOND_SCHEDULE = range(100_000, 102_500), Schedule(6000, 0.004)
+SECOND_SEEDS, SECOND_SCHEDULE = range(100_000, 109_000), Schedule(16_000, 0.005)
 EVIDENCE = 8.0  # with more, a clear dig takes over 8 s to alarm; with less, faulty splices alarm more often
 BATCH, OUTPUTS, OVERLAID, ALPHA = 2, (104, 48), 0.25, 0.95
 
@@ -95,7 +95,8 @@ def main():
         "events": curve[EVIDENCE].summary(),
     }
     thresholds = replace(model.threat_thresholds, evidence=EVIDENCE)
-    replace(model, threat_thresholds=thresholds, trained_on=trained_on, scores=scores).save(BUNDLED)
+    model = replace(model, threat_thresholds=thresholds, advice=Advice(on=True))
+    replace(model, trained_on=trained_on, scores=scores).save(BUNDLED)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from receivers import free_port
 from sites import site_file, write_files
 
 import daswatch
-from daswatch.batch import cluster
+from daswatch.batch import cluster, follower
 from daswatch.simulation.scene import Scene, Threat
 from daswatch.simulation.site import Site
 from daswatch.types import Layout
@@ -34,6 +34,7 @@ def archive(tmp_path_factory):
 def single(archive):
     events = daswatch.detect(archive)
     assert max(event.duration_s for event in threats(events)) > 150, "one event crosses several joins"
+    assert any(event.second_stage for event in events)
     return events
 
 
@@ -72,6 +73,7 @@ def elsewhere(tmp_path, monkeypatch):
 
 def test_an_interrupted_run_resumes_with_the_events_of_a_single_run(archive, single, scheduler, monkeypatch, tmp_path):
     monkeypatch.setattr(cluster, "SAVE_S", 0)
+    monkeypatch.setattr(follower, "read_verdicts", None)  # the workers must do all of the listening
     shares = []
 
     def interrupt(stage, share):
@@ -82,6 +84,9 @@ def test_an_interrupted_run_resumes_with_the_events_of_a_single_run(archive, sin
         daswatch.detect(archive, scheduler=scheduler[0], progress=interrupt)
     found = daswatch.detect(archive, scheduler=scheduler[0], progress=lambda stage, share: shares.append(share))
     assert_same_events(found, single)
+    assert [one.second_stage for one in threats(found)] == [
+        pytest.approx(one.second_stage, abs=0.02) for one in threats(single)
+    ]
     assert shares[1] > 0.6 and not list(tmp_path.iterdir())
     assert (found.coverage.summary(), found.coverage.caveats()) == (
         single.coverage.summary(),
@@ -110,7 +115,6 @@ def test_local_workers_apply_a_site(archive, single, run, tmp_path):
         (["--workers", 0], "at least 1"),
         (["--workers", 2, "--scheduler", "tcp://127.0.0.1:1"], "only one of"),
         (["--workers", 2, "--report", "r.html"], "no --report"),
-        (["--workers", 2, "--second-opinion"], "no second opinion"),
     ],
 )
 def test_what_workers_cannot_do_is_refused(archive, run, options, said):

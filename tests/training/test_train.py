@@ -2,6 +2,7 @@
 
 import csv
 import json
+from dataclasses import replace
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from helpers import threats
 
 import daswatch
 from daswatch.io.hints import Hints
+from daswatch.models.model import Advice
 from daswatch.training.site_data import SiteData
 from daswatch.training.split import split
 from daswatch.types import no_progress
@@ -53,6 +55,18 @@ def test_the_command_trains_a_model_that_detect_uses(site, tmp_path, run):
     assert outcome.status == 0 and "vouch for no lower than" in outcome.out
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["model", "model.json", "weights.safetensors"]
     assert "digging" in run("detect", site, "--model", tmp_path / "model").out
+
+
+def test_a_second_opinion_that_misnames_the_sites_threats_is_scored_so_and_turned_off(site, tmp_path):
+    sound, stubborn, labels = daswatch.load_model(), daswatch.load_model(), site / "labels.csv"
+    stubborn.second.network.head[1].bias.data[stubborn.threats.index("digging")] += 30
+    stubborn = replace(stubborn, advice=Advice(True, 3))
+    alone, advised = (
+        daswatch.evaluate(site, labels, model)["events"] for model in (stubborn.with_second_opinion(False), stubborn)
+    )
+    assert advised["named"] < advised["found"] == alone["found"] == alone["named"]
+    assert daswatch.train(site, labels, tmp_path / "a", start_from=sound, evidence=8, **QUICK).advice.on
+    assert not daswatch.train(site, labels, tmp_path / "b", start_from=stubborn, evidence=8, **QUICK).advice.on
 
 
 def test_a_stopped_run_resumes_to_the_same_model(site, tmp_path):

@@ -1,8 +1,8 @@
-"""A recording cut into stretches of time for workers, and the two tasks that each stretch makes.
+"""A recording cut into stretches of time for workers, and the tasks that each stretch makes.
 
 The background has a long memory, so it is the one thing that is followed in sequence. A worker filters a stretch and
 keeps its energies. The client follows the background through their half-second means, and hands the worker the state
-to score from. Only candidates come back, to one tracker.
+to score from. Only candidates come back, to one tracker, whose taps a worker then reads and judges.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import torch
 
 from daswatch.detection import state
 from daswatch.detection.scoring import Scorer, Scores
+from daswatch.detection.taps import Tap, Verdict, read_verdicts
 from daswatch.errors import DaswatchError
 from daswatch.features.energy import BandEnergies
 from daswatch.features.filters import FilterBank
@@ -26,6 +27,7 @@ from daswatch.features.level_kernel import TICK_ROWS
 from daswatch.features.levels import Levels
 from daswatch.io.journal import Journal
 from daswatch.io.recordings import Recording
+from daswatch.models.clip_model import ClipModel
 from daswatch.models.model import Model
 from daswatch.types import Layout, from_seconds
 
@@ -142,8 +144,7 @@ def score_chunk(
     _one_core()
     levels, (first, stop) = Levels(model.features, layout), span
     if background:
-        tree, arrays = state.unpack(background)
-        state.restore(levels, tree["root"], arrays)
+        state.load(levels, background)
     scorer, scores = Scorer(model, levels.first_cell, len(levels.members), sparse=True), []
     for rows in (one.between(first - context_rows(model), stop) for one in filtered[0]):
         if len(rows.values):  # on a copy, since Dask may run a task twice
@@ -158,3 +159,8 @@ def score_chunk(
     return [
         replace(one, times_s=one.times_s[kept], values=one.values[kept]) for one, kept in zip(scores, own, strict=True)
     ]
+
+
+def listen(recording: Recording, second: ClipModel, taps: list[Tap]) -> dict[Tap, Verdict]:
+    _one_core()
+    return dict(zip(taps, read_verdicts(recording, second, taps), strict=True))

@@ -10,24 +10,22 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import dask
-import numpy as np
 from distributed import Client, Future, KilledWorker, LocalCluster
 
-from daswatch.batch.chunks import Chunk, Summary, context_rows, filter_chunk, plan_chunks, score_chunk
+from daswatch.batch.chunks import Chunk, Summary, filter_chunk, listen, plan_chunks, score_chunk
+from daswatch.batch.follower import Follower
 from daswatch.detection import state
-from daswatch.detection.examination import Examination
 from daswatch.detection.results import Examined
-from daswatch.detection.scoring import Scorer
-from daswatch.detection.tracking import EventFinder, Sensitivity
+from daswatch.detection.scoring import Scores
+from daswatch.detection.taps import around
+from daswatch.detection.tracking import Sensitivity
 from daswatch.errors import DaswatchError, InputError, NotExaminedError, UsageError
-from daswatch.features.grid import ROW_S
-from daswatch.features.health import FAULTS, ChannelHealth
-from daswatch.features.levels import Levels
 from daswatch.files import replacing
 from daswatch.io.recordings import Recording
 from daswatch.models.model import Model
@@ -35,6 +33,7 @@ from daswatch.training.workspace import workspace
 from daswatch.types import Event, Progress
 
 AHEAD = 2  # chunks being filtered, for each worker
+URGENT = 10**9  # in priority, more than the number of chunks
 SAVE_S = 5.0
 TIMES = ("start", "end", "opened")
 
@@ -70,74 +69,13 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Client]:
             raise InputError("one stretch killed several workers in turn; they may need more memory") from error
 
 
-class Follower:
-    """What goes in sequence, for one recording. The background runs some chunks ahead of the tracks."""
-
-    STATE = ("finder", "examination", "seen_s", "fault_s", "resume")
-
-    def __init__(self, recording: Recording, model: Model, sensitivity: Sensitivity) -> None:
-        layout = recording.layout
-        self.recording, self.model, self.levels = recording, model, Levels(model.features, layout)
-        positions_m = Scorer(model, self.levels.first_cell, len(self.levels.members)).positions_m
-        self.finder = EventFinder(model, positions_m, (layout.first_channel_m, layout.last_channel_m), sensitivity)
-        self.examination, self.seen_s, self.fault_s = Examination(), 0.0, np.zeros((len(FAULTS), layout.channels))
-        self.scale = 0.0
-        self.context: bytes | None = None  # the background where the next chunk's context starts
-        self.resume: list[Any] = []  # those three, as they were after the last chunk that was tracked
-
-    def follow(self, chunk: Chunk, summary: Summary) -> tuple[bytes | None, float, list[Any]]:
-        """The background and the gain to score the chunk with, and what to resume from after it."""
-        context, self.scale = self.context, self.scale or summary.scale
-        gain = (self.scale / summary.scale) ** 2 if summary.scale else 1.0
-        self.context = None
-        for first, stop, mean in summary.ticks:
-            if self.context is None and first >= chunk.stop - context_rows(self.model):
-                self.context = state.pack({}, self.levels)
-            self.levels.skim(first, stop, mean * np.float32(gain))
-        now = state.pack({}, self.levels)
-        self.context = self.context or now
-        return context, gain, [self.scale, *(np.frombuffer(one, np.uint8) for one in (self.context, now))]
-
-    def go_back(self) -> None:
-        self.scale, self.context, (tree, arrays) = (
-            self.resume[0],
-            self.resume[1].tobytes(),
-            state.unpack(self.resume[2].tobytes()),
-        )
-        state.restore(self.levels, tree["root"], arrays)
-
-    def track(self, summary: Summary, scores: list[Any], resume: list[Any]) -> list[Event]:
-        for first, stop, _ in summary.ticks:
-            self.examination.add(first, stop)
-        self.seen_s, self.fault_s, self.resume = (
-            self.seen_s + summary.health.seen_s,
-            self.fault_s + summary.health.fault_s,
-            resume,
-        )
-        return [event for one in scores for event in self.finder.push(one)]
-
-    def finish(self, events: list[Event]) -> Examined:
-        health = ChannelHealth(
-            self.recording.layout, self.seen_s, self.fault_s, self.fault_s.sum(axis=0) >= self.seen_s
-        )
-        self.examination.check(health)
-        return Examined(self.recording, events + self.finder.flush(), self.examination.rows * ROW_S, health)
-
-
 class ClusterRun:
     """Work that is done is kept in a folder beside `home` until the run ends, so an interrupted one resumes."""
 
     def __init__(self, recordings: list[Recording], model: Model, sensitivity: Sensitivity, home: Path) -> None:
         if any(piece.path is None for recording in recordings for piece in recording.pieces):
             raise UsageError("workers read files themselves, so they cannot take samples that are in memory")
-        if model.advice.on:
-            raise UsageError("workers give no second opinion; pass --no-second-opinion")
-        self.recordings, self.model, self.sensitivity, self.home = (
-            recordings,
-            replace(model, second=None),
-            sensitivity,
-            home,
-        )
+        self.recordings, self.model, self.sensitivity, self.home = recordings, model, sensitivity, home
 
     def run(self, client: Client, progress: Progress) -> Iterator[Examined | DaswatchError]:
         """What each recording gave, and whatever could not be used."""
@@ -169,29 +107,37 @@ class ClusterRun:
                     yield NotExaminedError(f"{book.follower.recording.name}: {error}")
 
     def _work(self, client: Client, todo: deque[tuple[_Progress, Chunk]]) -> Iterator[None]:
+        """Chunks go through three queues in order. What is furthest on comes first, and workers are kept fed."""
         filtering: deque[tuple[_Progress, Chunk, Future, Future]] = deque()
         scoring: deque[tuple[_Progress, Chunk, Summary, list[Any], Future]] = deque()
-        while todo or filtering or scoring:
+        listening: deque[tuple[_Progress, Chunk, Summary, list[Any], list[Scores], Future | None]] = deque()
+        submit, first_stage = partial(client.submit, pure=False), replace(self.model, second=None)
+        while todo or filtering or scoring or listening:
             room = AHEAD * max(1, sum(client.nthreads().values()))
             while todo and len(filtering) < room:
                 book, chunk = todo.popleft()
-                filtered = client.submit(filter_chunk, chunk, self.model.features, pure=False, priority=len(todo))
-                filtering.append(
-                    (book, chunk, filtered, client.submit(itemgetter(1), filtered, pure=False, priority=2 * 10**9))
-                )
-            if filtering and len(scoring) < room and not (scoring and scoring[0][-1].done()):
+                filtered = submit(filter_chunk, chunk, self.model.features, priority=len(todo))
+                filtering.append((book, chunk, filtered, submit(itemgetter(1), filtered, priority=3 * URGENT)))
+            waited = listening[0][-1] if listening else None
+            if listening and (not waited or waited.done() or len(listening) >= room or not (filtering or scoring)):
+                book, chunk, told, resume, scores, verdicts = listening.popleft()
+                events = book.follower.track(told, scores, verdicts.result() if verdicts else {}, resume)
+                book.add(events, told.problems, chunk.is_last)
+                yield
+            elif filtering and len(scoring) < room and not (scoring and scoring[0][-1].done()):
                 book, chunk, filtered, summary = filtering.popleft()
                 *start, resume = book.follower.follow(chunk, told := summary.result())
                 span, layout = (chunk.first, chunk.stop), chunk.recording.layout
-                scores = client.submit(
-                    score_chunk, filtered, span, layout, self.model, *start, pure=False, priority=10**9 + len(todo)
-                )
-                scoring.append((book, chunk, told, resume, scores))
+                scored = submit(score_chunk, filtered, span, layout, first_stage, *start, priority=URGENT + len(todo))
+                scoring.append((book, chunk, told, resume, scored))
                 del filtered, summary  # so that the worker can drop its energies
             else:
-                book, chunk, told, resume, scores = scoring.popleft()
-                book.add(book.follower.track(told, scores.result(), resume), told.problems, chunk.is_last)
-                yield
+                book, chunk, told, resume, scored = scoring.popleft()
+                scores, verdicts = scored.result(), None
+                if (taps := book.follower.taps_in(scores)) and (second := self.model.second):
+                    part = around(book.follower.recording, taps, second.spec.window_s)
+                    verdicts = submit(listen, part, second, taps, priority=2 * URGENT)
+                listening.append((book, chunk, told, resume, scores, verdicts))
 
 
 class _Progress:

@@ -53,13 +53,18 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name in any script, on a terminal in any locale
     # PyTorch and SciPy make a million objects that live for ever. Sweeping them costs a second a command.
     gc.set_threshold(200_000)
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())  # Triton would list its objects as leaks
+    atexit.register(_skip_last_sweep)
     try:
         app(arguments, prog_name="daswatch")
     except DaswatchError as error:
         _fail(str(error), 2 if isinstance(error, UsageError) else 1)
     except MemoryError:
         _fail("there is not enough memory for this input", 1)
+
+
+def _skip_last_sweep() -> None:
+    if "triton" not in sys.modules:  # it would list its objects as leaks
+        gc.freeze()
 
 
 def _fail(message: str, status: int) -> None:

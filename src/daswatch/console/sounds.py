@@ -13,7 +13,7 @@ from scipy import signal
 from scipy.io import wavfile
 
 from daswatch.alarms.store import Json
-from daswatch.detection.listening import LOW_HZ, REACH_M, liveliest
+from daswatch.detection.taps import LOW_HZ, REACH_M, liveliness
 from daswatch.io.reading import read
 
 POINTS = 1200
@@ -37,7 +37,7 @@ class Sound:
         known = np.ma.masked_invalid(block.samples[:, near].T.astype(float))
         traces = np.ma.filled(known - known.mean(axis=1, keepdims=True), 0)
         traces = signal.sosfilt(signal.butter(2, LOW_HZ, "highpass", fs=block.rate_hz, output="sos"), traces)
-        best = liveliest(traces)
+        best = liveliness(traces).argmax()
         trace = traces[best] / (np.abs(traces[best]).max() or 1)
         return cls(trace, block.rate_hz, block.start.timestamp(), float(block.layout.positions_m[near[best]]))
 

@@ -11,8 +11,9 @@ from zipfile import BadZipFile
 
 from daswatch.detection import state
 from daswatch.detection.examination import Examination, check_duration
-from daswatch.detection.listening import Judge, Listener
+from daswatch.detection.listening import Listener
 from daswatch.detection.scoring import CPU, Scorer
+from daswatch.detection.taps import Ear, Judge, judge_of
 from daswatch.detection.tracking import EventFinder, Sensitivity
 from daswatch.errors import DaswatchWarning, InputError, ModelError, NotExaminedError
 from daswatch.features.filters import FilterBank
@@ -25,7 +26,7 @@ from daswatch.models.devices import detection_gpu
 from daswatch.models.model import Model, load_model
 from daswatch.types import EPOCH, UNDATED, Block, Event, Layout, iso
 
-STATE_VERSION = 2
+STATE_VERSION = 3
 MAX_REWIND = timedelta(seconds=60)
 
 LevelWatcher = Callable[[Rows], None]
@@ -36,7 +37,7 @@ class _Chain:
 
     STATE = ("features", "scorer", "finder", "listener", "examination")
 
-    def __init__(self, detector: Detector, layout: Layout) -> None:
+    def __init__(self, detector: Detector, layout: Layout, start_s: float = 0) -> None:
         self.layout, model = layout, detector.model
         self.features = FeatureStream(model.features, layout)
         if gpu := detector.gpu:
@@ -48,9 +49,7 @@ class _Chain:
         self.finder = EventFinder(model, self.scorer.positions_m, extent_m, detector.sensitivity)
         self.listener = None
         if detector.second:
-            threats = self.finder.trackers[0]
-            self.listener = Listener(*detector.second, layout, threats)
-            threats.on_step = self.listener.step
+            self.listener = Listener(Ear(*detector.second, layout), self.finder.trackers[0], start_s)
         self.examination = Examination()
 
     @property
@@ -59,7 +58,7 @@ class _Chain:
 
     def push(self, block: Block, watcher: LevelWatcher | None) -> list[Event]:
         if self.listener:
-            self.listener.open(block)
+            self.listener.block = block
         events = self.run(self.features.push(block), watcher)
         if self.listener:
             self.listener.close()
@@ -96,8 +95,8 @@ class Detector:
         self.device, self.gpu = device, detection_gpu(device)
         self.model, self.on_levels, self.sensitivity = load_model(model), on_levels, sensitivity
         self.second: tuple[ClipSpec, Judge] | None = None
-        if self.model.advice.on and (second := self.model.second):
-            self.second = second.spec, lambda _, traces: second.judge(list(traces[:, None]))[0]
+        if second := self.model.heeded:
+            self.second = second.spec, judge_of(second)
         self._chain: _Chain | None = None
         self._last: _Chain | None = None
 
@@ -117,7 +116,7 @@ class Detector:
         if chain and block.start is UNDATED:
             block = replace(block, start=chain.due)
         if chain is None or not chain.layout.matches(block.layout) or block.end < chain.due - MAX_REWIND:
-            chain = _Chain(self, block.layout)  # first, since it may refuse the layout
+            chain = _Chain(self, block.layout, block.start.timestamp())  # first, since it may refuse the layout
             try:
                 events = self.flush()
             except NotExaminedError as error:
@@ -158,11 +157,10 @@ class Detector:
     def inherit(self, other: Detector) -> None:
         """Go on with another detector's recording, and from its background if the two have the same bands."""
         if theirs := other._chain:
-            self._chain = self._last = _Chain(self, theirs.layout)
+            self._chain = self._last = _Chain(self, theirs.layout, theirs.due.timestamp())
             self._chain.examination = copy.copy(theirs.examination)
             if self.model.features == other.model.features:
-                tree, arrays = state.unpack(state.pack({}, theirs.features))
-                state.restore(self._chain.features, tree["root"], arrays)
+                state.copy(theirs.features, self._chain.features)
 
     @property
     def health(self) -> ChannelHealth | None:

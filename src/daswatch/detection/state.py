@@ -40,6 +40,16 @@ def unpack(data: bytes) -> tuple[dict[str, Any], Mapping[str, np.ndarray]]:
     return json.loads(arrays["tree"].tobytes()), arrays
 
 
+def load(target: object, data: bytes) -> None:
+    """Fill in `target` from what `pack` gave."""
+    tree, arrays = unpack(data)
+    restore(target, tree["root"], arrays)
+
+
+def copy(source: object, target: object) -> None:
+    load(target, pack({}, source))
+
+
 def restore(fresh: Any, saved: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """The value that `saved` describes. Objects with a `STATE` are not made, but filled in from `fresh`."""
     if isinstance(saved, list):

@@ -29,7 +29,7 @@ STILL_M = 8.0  # a track that gets no further than this is reported in one place
 STRAIGHT_M = 6.0  # one that strays further from a straight line is reported by its two ends
 TRAVEL_M_S, TRAVEL_VOTES = 0.3, 3.0  # a hammer does not walk: such a track costs the still classes this much log score
 CANDIDATE_EVIDENCE = 0.5
-MOST_VERDICTS = 5
+MOST_VERDICTS, SURE_SHARE = 5, 0.9  # an open event with one class so far ahead needs only one verdict
 
 # From and to, in metres, and how many times less evidence opens an event there.
 Sensitivity = Sequence[tuple[float, float, float]]
@@ -119,8 +119,11 @@ class Tracker:
     def candidates(self) -> np.ndarray:
         """The tracks that a second opinion could help: those with fewest verdicts first, then by evidence."""
         tracks, verdicts = self.tracks[: self.count], self.sums[: self.count, ADVICE, SECONDS]
+        named = self.sums[: self.count, :ADVICE, CLASSES:].sum(axis=1)
+        sure = (tracks["status"] == OPEN) & (named.max(axis=1) > SURE_SHARE * named.sum(axis=1))
+        most = np.where(sure, 1, MOST_VERDICTS)
         order = np.lexsort((-tracks["evidence"], verdicts))
-        return tracks[order[(tracks["evidence"][order] >= CANDIDATE_EVIDENCE) & (verdicts[order] < MOST_VERDICTS)]]
+        return tracks[order[((tracks["evidence"] >= CANDIDATE_EVIDENCE) & (verdicts < most))[order]]]
 
     def find(self, start_s: float, start_m: float) -> int | None:
         tracks = self.tracks[: self.count]

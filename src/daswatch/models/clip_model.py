@@ -46,6 +46,10 @@ class ClipSpec:
                 f"and --denoise none or one of {', '.join(signal.METHODS)}"
             )
 
+    @property
+    def window_s(self) -> float:
+        return self.length / self.rate_hz
+
     def network(self, classes: int) -> ClipNetwork:
         if self.grt:
             return GRT(self.grt, self.length, classes)

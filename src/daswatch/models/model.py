@@ -56,7 +56,7 @@ class Advice:
     """
 
     on: bool = False
-    weight: float = 0.3
+    weight: float = 0.5
     reject: float = 0.8
 
 
@@ -107,6 +107,11 @@ class Model:
     def gate(self) -> int:
         """The output that says whether there is any threat."""
         return self.outputs - 1 if len(self.threats) > 1 else self.names.index(self.threats[0])
+
+    @property
+    def heeded(self) -> ClipModel | None:
+        """The second stage, if its opinion is on."""
+        return self.second if self.advice.on else None
 
     @cached_property
     def hash(self) -> str:

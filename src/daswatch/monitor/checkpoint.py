@@ -46,8 +46,7 @@ def restore(path: Path, source: LiveSource, new_lane: Callable[[Layout], Lane]) 
                 return
             source.resume(index["bookmark"])
             for k, layout in enumerate(index["layouts"]):
-                lane, (tree, arrays) = new_lane(Layout(**layout)), state.unpack(file.read(f"{k}.lane"))
-                state.restore(lane, tree["root"], arrays)
+                state.load(lane := new_lane(Layout(**layout)), file.read(f"{k}.lane"))
                 lane.detector.restore_state(file.read(f"{k}.detector"))
     except (OSError, ValueError, KeyError, TypeError, zipfile.BadZipFile, DaswatchError) as error:
         log.warning("%s: %s; the background will be learnt afresh", path, error)

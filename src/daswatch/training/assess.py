@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from daswatch.datasets.targets import TARGET_ROWS, UNKNOWN
+from daswatch.detection.listening import Adviser
 from daswatch.detection.scoring import Scorer, Scores
+from daswatch.detection.taps import read_verdicts
 from daswatch.detection.tracking import Tracker
 from daswatch.features.grid import ROW_S
 from daswatch.models.model import Model
@@ -41,8 +44,12 @@ def assess(
     ladder: Sequence[float] = EVIDENCE_LADDER,
     progress: Callable[[float], None] = lambda share: None,
     classes: int | None = None,
+    advised: bool = False,
 ) -> Assessment:
-    """`classes` is how many the targets were drawn for, if more than the model has."""
+    """`classes` is how many the targets were drawn for, if more than the model has.
+
+    If `advised`, the events at the model's own threshold get the second opinion, as a detector's would.
+    """
     own = model.threat_thresholds.evidence
     result = Assessment(own, WindowCounts(model), {evidence: EventScores() for evidence in sorted({own, *ladder})})
     members = [k for k, kind in enumerate(model.classes) if kind.threat]
@@ -58,6 +65,9 @@ def assess(
             )
             for evidence in (result.curve if members else ())
         }
+        if advised and (second := model.heeded) and (recording := example.recording):
+            ask = partial(read_verdicts, recording, second)
+            Adviser(second.spec, recording.layout, trackers[own], recording.start.timestamp(), ask)
         events: dict[float, list[Event]] = {evidence: [] for evidence in trackers}
         judged = 0
         for scores in _scores(scorer, example):

@@ -114,7 +114,7 @@ def fit_clips(
     watched = [replace(clip, traces=clip.traces[:1]) for clip in validation[:: len(validation) // MAX_VALIDATED + 1]]
     error_of = (lambda: 1 - score_clips(model, watched, judge(model, watched)[0])["accuracy"]) if watched else None
     schedule, batch = options.schedule()
-    variety = MILD if spec.length < BRIEF_S * spec.rate_hz else WIDE
+    variety = MILD if spec.window_s < BRIEF_S else WIDE
     return model, train_network(
         model, by_class, schedule, batch, options.seed, device, checkpoint, error_of, progress, variety
     )

@@ -90,7 +90,7 @@ def evaluate_site(site: SiteData, model: Model, progress: Progress = no_progress
         cautions.append(f"the model has no class {', '.join(strangers)}, so those rows count as no threat")
     with TemporaryDirectory(prefix="daswatch-") as folder:
         examples = site.examples(model, Path(folder), progress, labelled_only=True)
-        assessment = assess(model, examples, progress=partial(progress, "Scoring"))
+        assessment = assess(model, examples, progress=partial(progress, "Scoring"), advised=True)
         if not assessment.windows.counts.any():
             raise InputError("nothing to evaluate: no labelled stretch has usable samples")
         if not any(label.label == BACKGROUND for label in site.all_labels):

@@ -12,6 +12,7 @@ from daswatch.datasets.sheets import Sheet
 from daswatch.datasets.tables import read_own_table, write_table
 from daswatch.datasets.targets import UNKNOWN, background_of, draw_targets, target_shape
 from daswatch.features.grid import ROW_S, FeatureSpec
+from daswatch.io.recordings import Recording
 from daswatch.models.model import Model
 from daswatch.simulation.scene import Scene
 from daswatch.types import Label, from_seconds
@@ -28,6 +29,7 @@ class Example:
     stop: int
     labels: Sequence[Label] = ()
     targets_path: Path | None = None
+    recording: Recording | None = None  # where the second stage can listen
 
     @classmethod
     def of(cls, sheet: Sheet, labels: Sequence[Label], model: Model, listed: Collection[str], path: Path) -> Example:

@@ -58,7 +58,7 @@ def retrain(old: Model, source: Source, labels: Path, out: Path, progress: Progr
 
 def _score(model: Model, drawn_for: Model, examples: Sequence[Example]) -> dict[str, int]:
     """The targets were drawn for the new model, whose first classes are the old one's."""
-    scores = assess(model, examples, (), classes=len(drawn_for.classes)).events
+    scores = assess(model, examples, (), classes=len(drawn_for.classes), advised=True).events
     return {
         "threats": len(scores.outcomes),
         "found": sum(outcome.found for outcome in scores.outcomes),

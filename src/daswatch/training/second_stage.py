@@ -16,15 +16,17 @@ from daswatch.errors import NotExaminedError
 from daswatch.models.clip_model import ClipModel, ClipSpec
 from daswatch.models.grt import GrtSpec
 from daswatch.models.model import Model, Thresholds
+from daswatch.training.assess import assess
 from daswatch.training.clip_training import train_network
+from daswatch.training.examples import Example
 from daswatch.training.loop import Schedule
 from daswatch.training.variety import SLIGHT
 from daswatch.types import BACKGROUND, Block, Label
 
-SPEC = ClipSpec("grt", 250, 1920, None, grt=GrtSpec(frames=80))
+SPEC = ClipSpec("grt", 250, 1920, None, grt=GrtSpec(frames=128, fine=128, contours=16))
 EAGER = Thresholds(score=0.3, evidence=6)  # so that near misses are examples too
 ON_M, CLEAR_M = 18.0, 45.0
-BATCH = 32
+BATCH, CHANNELS = 32, 3  # the next liveliest channels are further examples
 
 
 def spec_of(model: Model) -> ClipSpec:
@@ -35,10 +37,10 @@ def candidates(model: Model, blocks: Iterable[Block], labels: Sequence[Label]) -
     """The waveforms that a detector would ask about, each with the class that the labels give it."""
     clips, spec = [], spec_of(model)
 
-    def keep(spots: list[Label], traces: np.ndarray) -> None:
-        for spot, trace in zip(spots, traces, strict=True):
+    def keep(spots: list[Label], heard: list[np.ndarray]) -> None:
+        for spot, traces in zip(spots, heard, strict=True):
             if name := _class_at(spot, labels, model.threats):
-                clips.append(Clip("", name, "", trace[None].astype(np.float32), spec.rate_hz))
+                clips.append(Clip("", name, "", traces[:CHANNELS].astype(np.float32), spec.rate_hz))
 
     detector = Detector(replace(model, threat_thresholds=EAGER))
     detector.second = spec, keep
@@ -46,6 +48,12 @@ def candidates(model: Model, blocks: Iterable[Block], labels: Sequence[Label]) -
         for block in blocks:
             detector.push(block)
     return clips
+
+
+def does_no_harm(model: Model, examples: Sequence[Example]) -> bool:
+    """Whether as many labelled threats are named rightly with the second opinion as without."""
+    alone, advised = (assess(model, examples, (), advised=on).events.outcomes for on in (False, True))
+    return sum(one.named for one in advised) >= sum(one.named for one in alone)
 
 
 def _class_at(spot: Label, labels: Sequence[Label], threats: Sequence[str]) -> str | None:

@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,8 @@ class SiteData:
             except NotExaminedError as error:
                 self.journal.problems.append(NotExaminedError(f"{recording.name}: {error}"))
                 continue
-            examples.append(Example.of(sheet, self.labels[recording], model, listed, path.with_suffix(".targets")))
+            example = Example.of(sheet, self.labels[recording], model, listed, path.with_suffix(".targets"))
+            examples.append(replace(example, recording=recording))
         if not any(example.labels for example in examples):
             self.journal.raise_problems()
         return examples

@@ -29,7 +29,7 @@ from daswatch.training.fit import fit
 from daswatch.training.loop import History
 from daswatch.training.mixer import TrainingData
 from daswatch.training.recipe import Recipe
-from daswatch.training.second_stage import candidates, fit_second
+from daswatch.training.second_stage import candidates, does_no_harm, fit_second
 from daswatch.training.site_data import SiteData
 from daswatch.training.split import split
 from daswatch.training.starting_point import PRESETS, Bands, classes_for, starting_model
@@ -136,7 +136,7 @@ class Job:
     def _with_second_stage(
         self, model: Model, data: TrainingData, recipe: Recipe, folder: Path, progress: Callable[[float], None]
     ) -> Model:
-        """It is heeded only if it was in the model that it comes from, and still has the same classes."""
+        """It is heeded only if it was before, still has the same classes, and costs none of the site's labels."""
         if not model.threats or not isinstance(model.network, DenseSSLAE):
             return replace(model, second=None, advice=Advice())
         kept, clips = [label for example in data.site for label in example.labels], []
@@ -157,7 +157,8 @@ class Job:
             progress,
         )
         on = bool(model.advice.on and second and model.second and second.classes == model.second.classes)
-        return replace(model, second=second, advice=replace(model.advice, on=on))
+        model = replace(model, second=second)
+        return model.with_second_opinion(on and does_no_harm(model, [*data.site, *data.validation]))
 
     def _provenance(self, recipe: Recipe, history: History) -> dict[str, Any]:
         total_s = sum(recording.duration_s for recording in self.site.labels)
