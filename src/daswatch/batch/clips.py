@@ -88,6 +88,8 @@ def train(
             model, trained_on=trained_on | {"rate_hz": clips[0].rate_hz, "fingerprints": sorted(fingerprints)}
         )
         note = "clips of held-out recordings" if held else "the training clips, since no recording could be held out"
+        if held and (unscored := sorted(set(model.classes) - {clip.label for clip in held})):
+            note += f", with none of {', '.join(unscored)}, for which there are too few recordings"
         scores = _scored(model, held or kept, [], report, note)
         model = replace(model, scores={name: scores[name] for name in ("on", "clips", "accuracy", "confusion")})
         model.save(out)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from daswatch.io.hints import Hints
     from daswatch.io.journal import Journal
 
-app = Typer(no_args_is_help=True, help="Classify short waveforms with the GRT-Transformer or its rivals.")
+app = Typer(no_args_is_help=True, help="Classify short waveforms with the GRT-Transformer.")
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder with a folder of clips for each class.")]
 ClipModelFolder = Annotated[Path, Option("--model", metavar="DIR", help="A folder that clips train wrote.")]

@@ -25,7 +25,7 @@ def inspect(
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the waterfall and the spectrum.")] = None,
     **hints: Any,
 ) -> None:
-    """Describe recordings: format, time, extent, gaps and bad channels."""
+    """Describe recordings, with their gaps and bad channels."""
     from daswatch.batch import inspection
 
     if plot:

@@ -36,7 +36,7 @@ def simulate(
     ] = None,
     speed: Annotated[float, Option(min=0.01, metavar="TIMES", help="Of --live and --publish.")] = 1,
 ) -> None:
-    """Write a simulated recording with its labels, or play a live interrogator."""
+    """Write a simulated recording, or play an interrogator."""
     if (out is None) == (publish is None):
         raise UsageError("give either --out or --publish")
     from daswatch.batch import simulate as batch
@@ -83,7 +83,7 @@ def demo(
     live: Annotated[bool, Option("--live", help="Run the monitor and its console on a simulated site.")] = False,
     port: Annotated[int, Option(min=0, max=65535, help="Of the console.")] = 8750,
 ) -> None:
-    """Simulate a scene, find its events and write a report; or watch one live."""
+    """Try daswatch on a simulated scene, offline or live."""
     if live:
         require("console", "--live")
         tell("Starting a simulated site. Ctrl-C stops it.")

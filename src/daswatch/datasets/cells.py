@@ -90,7 +90,7 @@ def table_rows(path: Path, schema: Schema = LABELS) -> tuple[list[tuple[int, Row
             if schema.columns[0] in names and len({*schema.columns} & {*names}) >= schema.needed:
                 rows = list(_csv_rows(path, schema, names, lines, top))
                 return rows, _decimal_mark((cell for _, row in rows for cell in row.values()), delimiter)
-    raise InputError(f"{path}: has no header row; it needs the columns {', '.join(schema.columns[:5])}")
+    raise InputError(f"{path}: has no header row with the columns {', '.join(schema.columns[:5])}")
 
 
 def _clean(cell: str) -> str:

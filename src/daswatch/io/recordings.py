@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -22,6 +23,7 @@ BLOCK_BYTES = 24 * 2**20
 MAX_GRAIN_BYTES = 2**30
 MAX_BLOCK_S = 60.0
 MAX_CLOCK_STEP_S = 2.0  # a longer overlap of unlike samples is no fault of the clock, but another recording
+UNRELATED_S = 86_400.0  # another layout so much later is another survey, and no gap in this one
 MAX_GAP_S = 300.0  # after a longer gap, the background is learnt afresh
 
 
@@ -120,7 +122,7 @@ class Timeline:
             if self._join(recording, piece):
                 return
         ended = [recording for recording in self.open if _late_s(recording, piece) > -_slack_s(piece)]
-        if ended and _late_s(ended[-1], piece) > _slack_s(piece):
+        if ended and _slack_s(piece) < _late_s(ended[-1], piece) < (math.inf if alike else UNRELATED_S):
             self.journal.gaps.append(Gap(ended[-1].end, piece.start, ended[-1].pieces[-1].name))
         if self.open and not alike:
             self.journal.notes.append(

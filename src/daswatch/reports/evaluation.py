@@ -20,7 +20,9 @@ def write_evaluation(path: PathLike, evaluation: Evaluation) -> None:
     palette = class_colours(model.names)
     with page_style():
         plots = [
-            ("Detection against nuisance", as_url(_trade_off(evaluation))),
+            ("Detection against nuisance", as_url(_trade_off(evaluation)))
+            if summary["events"]["threats"]
+            else ("Nuisance against the evidence needed", as_url(_trade_off(evaluation))),
             ("ROC, by window", as_url(_roc(evaluation, palette))),
             ("Reconstruction quality", as_url(_violins(evaluation, palette))),
         ]
@@ -67,8 +69,10 @@ def write_evaluation(path: PathLike, evaluation: Evaluation) -> None:
 def _trade_off(evaluation: Evaluation) -> Figure:
     figure, axes = card_figure()
     curve = {evidence: scores.summary() for evidence, scores in evaluation.assessment.curve.items()}
+    staged = bool(evaluation.assessment.events.outcomes)
     points = {
-        evidence: (one["nuisances_per_km_day"] or 0, 100 * (one["found"] or 0)) for evidence, one in curve.items()
+        evidence: (one["nuisances_per_km_day"] or 0, 100 * (one["found"] or 0) if staged else evidence)
+        for evidence, one in curve.items()
     }
     axes.plot(
         *zip(*points.values(), strict=True), "o-", color="#6fb7ff", markersize=3, label="as the evidence needed varies"
@@ -79,9 +83,11 @@ def _trade_off(evaluation: Evaluation) -> Figure:
     rates = [rate for rate, _ in points.values() if rate]
     axes.set_xscale("symlog", linthresh=min(rates, default=1))
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set(xlabel="Nuisance events per km per day", ylabel="Threats found (%)", ylim=(-3, 103))
+    axes.set(xlabel="Nuisance events per km per day", ylabel="Evidence needed")
+    if staged:
+        axes.set(ylabel="Threats found (%)", ylim=(-3, 103))
     axes.set_xlim(-0.1 * min(rates, default=1), 1.5 * max(rates, default=10))
-    axes.legend(loc="lower right")
+    axes.legend(loc="lower right" if staged else "upper right")
     return figure
 
 
