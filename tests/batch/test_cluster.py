@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -103,7 +104,9 @@ def test_a_killed_worker_costs_only_time(archive, single, scheduler):
 
 def test_local_workers_apply_a_site(archive, single, run, tmp_path):
     site = site_file(tmp_path, '[[zones]]\nname = "Path"\nfrom_m = 285\nto_m = 305\nseverity = "critical"')
+    environment = dict(os.environ)
     outcome = run("detect", archive, "--workers", 1, "--site", site, "--out", "a.jsonl")
+    assert dict(os.environ) == environment
     rows = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
     assert outcome.status == 0 and {row["class"] for row in rows} == {event.label for event in threats(single)}
     assert [row["zone"] for row in rows if row["class"] == "footsteps"] == ["Path"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -42,8 +43,9 @@ TIMES = ("start", "end", "opened")
 def connected(workers: int | None, scheduler: str | None) -> Iterator[Client]:
     with ExitStack() as stack:
         if scheduler is None:
+            stack.callback(_restore_environment, dict(os.environ))  # Dask sets the workers' variables in this process
             # Dask's own setting gives memory back so eagerly that every array costs page faults.
-            environment = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25, "NUMBA_NUM_THREADS": 1}
+            environment = {"MALLOC_TRIM_THRESHOLD_": 2**30, "MALLOC_MMAP_THRESHOLD_": 2**25}
             stack.enter_context(
                 dask.config.set(
                     {f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in environment.items()}
@@ -67,6 +69,12 @@ def connected(workers: int | None, scheduler: str | None) -> Iterator[Client]:
             yield client
         except KilledWorker as error:
             raise InputError("one stretch killed several workers in turn; they may need more memory") from error
+
+
+def _restore_environment(saved: dict[str, str]) -> None:
+    for name in os.environ.keys() - saved.keys():
+        del os.environ[name]
+    os.environ.update(saved)
 
 
 class ClusterRun:
