@@ -95,12 +95,15 @@ def speed():
         )
         average = PiecewiseAggregateApproximation(None, 227, False)
         for name, ours, theirs in (
-            (
-                "`vmd`, 50 sweeps; modewise",
-                lambda x=traces: signal.vmd(x, tol=0, max_iter=50),
-                lambda x=traces: modewise.vmd(
-                    x, 1.0, num_modes=5, alpha=2000.0, init="linear", tau=0, tolerance=1e-300, max_iterations=50
-                ),
+            *(
+                (
+                    f"`vmd`, {sweeps} sweeps; modewise",
+                    lambda x=traces, n=sweeps: signal.vmd(x, tol=0, max_iter=n),
+                    lambda x=traces, n=sweeps: modewise.vmd(
+                        x, 1.0, num_modes=5, alpha=2000.0, init="linear", tau=0, tolerance=1e-300, max_iterations=n
+                    ),
+                )
+                for sweeps in (50, 200)
             ),
             ("`gasf`; pyts", lambda x=traces: signal.gasf(x), lambda x=traces: GramianAngularField(227).transform(x)),
             (

@@ -26,23 +26,13 @@ LENGTH_M, QUIET_S = 1500, 1200
 SITE = {"length_m": LENGTH_M, "rate_hz": 200, "spacing_m": 6, "strength_db": (7, 19)}
 
 
-def stored(folder, model, site, seeds, **options):
-    for seed in seeds:
-        if not is_stored(folder / str(seed)):
-            store_scene(
-                plan_scene(1000 * site + seed, site_seed=site, **SITE, **options), model.features, folder / str(seed)
-            )
-        yield stored_scene(folder / str(seed), model, folder)
-
-
-def test_data(folder, model, site, quiet_km_hours):
-    staged = list(stored(folder, model, site, range(10, 14), duration_s=360, threats=20))
-    quiet = range(100, 100 + round(quiet_km_hours * 3.6e6 / LENGTH_M / QUIET_S))
-    return staged, [
-        one
-        for seed in quiet
-        for one in stored(folder, model, site, [seed], duration_s=QUIET_S, threats=0, weather=seed % 2 == 0)
-    ]
+def quiet_data(folder, model, site, km_hours):
+    """Kept as levels, so only the first stage is scored on it. The second can only take nuisances away."""
+    for seed in range(100, 100 + round(km_hours * 3.6e6 / LENGTH_M / QUIET_S)):
+        if not is_stored(path := folder / str(seed)):
+            options = {"duration_s": QUIET_S, "threats": 0, "weather": seed % 2 == 0}
+            store_scene(plan_scene(1000 * site + seed, site_seed=site, **SITE, **options), model.features, path)
+        yield stored_scene(path, model, folder)
 
 
 def show(title, scores):
@@ -62,12 +52,17 @@ def simulated_site(folder, site, quiet_km_hours, options):
         [folder / "labelled", folder / "unlabelled"], folder / "labelled" / "labels.csv", folder / "model", **options
     )
     print(
-        f"Site {site}: trained in {time.perf_counter() - start:.0f} s; evidence {trained.threat_thresholds.evidence:g}"
+        f"Site {site}: trained in {time.perf_counter() - start:.0f} s; evidence {trained.threat_thresholds.evidence:g}",
+        trained.advice,
     )
-    staged, quiet = test_data(folder, trained, site, quiet_km_hours)
+    scenes = [
+        plan_scene(1000 * site + seed, site_seed=site, duration_s=360, threats=20, **SITE) for seed in range(10, 14)
+    ]
+    staged = [(list(scene.blocks()), scene.labels) for scene in scenes]
+    quiet = list(quiet_data(folder, trained, site, quiet_km_hours))
     for name, model in (("bundled", daswatch.load_model()), ("trained", trained)):
-        outcomes, without = assess(model, staged, ()).events.outcomes, assess(model, quiet, ()).events
-        show(name, replace(without, outcomes=outcomes))
+        scores = [score_events(daswatch.detect(blocks, model), labels, THREATS, 0) for blocks, labels in staged]
+        show(name, replace(assess(model, quiet, ()).events, outcomes=sum(scores, EventScores()).outcomes))
 
 
 def street(folder, options):
@@ -101,7 +96,7 @@ def street(folder, options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path, help="keeps the simulated levels, 110 MB a km-hour")
-    parser.add_argument("--sites", type=int, nargs="*", default=[31])
+    parser.add_argument("--sites", type=int, nargs="*", default=[41])
     parser.add_argument("--quiet-km-hours", type=float, default=10)
     parser.add_argument("--street", action="store_true", help="also run on the real street")
     arguments = parser.parse_args()

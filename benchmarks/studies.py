@@ -1,4 +1,4 @@
-"""The first paper's studies, on simulated sites. It takes about 80 minutes on one core, and resumes if stopped.
+"""The first paper's studies, on simulated sites. It takes about an hour on one core, and resumes if stopped.
 
 python benchmarks/studies.py WORK_FOLDER [--sites 4 5 6] [--plot docs/images/studies.png]
 
