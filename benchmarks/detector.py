@@ -16,7 +16,7 @@ import torch
 from common import busy_fibre, machine, run_python, seconds
 from scipy import signal
 
-from daswatch import Block, Detector
+from daswatch import Block, Detector, load_model
 from daswatch.io.formats.prodml import write_prodml
 from daswatch.models.paper import PAPER_FEATURES, PaperSSLAE
 from daswatch.types import EPOCH
@@ -57,9 +57,9 @@ def paper_network_km():
     return best
 
 
-def push_km(samples, rate_hz, spacing_m, block_s=1.0):
+def push_km(samples, rate_hz, spacing_m, block_s=1.0, model=None):
     """Steady state: the mean over every block after the warm-up, so that occasional work counts too."""
-    detector, size, times, events = Detector(), round(block_s * rate_hz), [], 0
+    detector, size, times, events = Detector(model), round(block_s * rate_hz), [], 0
     for first in range(0, len(samples) - size + 1, size):
         start = time.perf_counter()
         events += len(
@@ -97,6 +97,8 @@ def main():
         f"Detector.push, 40 km, 1 kHz, 1.6 m, int16, 1 s blocks: {ours_km:,.0f} km, "
         f"{ours_km / paper_km:.0f} times ({events} events)"
     )
+    alone_km, _ = push_km(samples, 1000, 1.6, model=load_model().with_second_opinion(False))
+    print(f"  without the second opinion: {alone_km:,.0f} km, {alone_km / paper_km:.0f} times")
     if "--headline" in sys.argv:
         return
     from_file_km, whole_s, peak_mb = file_km(samples)

@@ -27,10 +27,7 @@ ADVICE, POTS = 3, 4  # a fourth pot counts the second stage's verdicts in SECOND
 SECONDS, WEIGHT, T, X, TT, TX, XX, WIDTH, CLASSES = range(9)
 
 SURE = 0.995  # scores count as no surer than this
-CLEAR, HASTE = (
-    2.0,
-    2.0,
-)  # evidence a second beyond the first counts so many times more, so that clear threats alarm soon
+CLEAR, HASTE = 2.0, 2.0  # what is gained beyond CLEAR a second is added HASTE times more, so clear threats alarm soon
 PEAK_M = 14.0  # a peak is the highest score within this distance
 PEAK_SHARE = 1 / 3  # of the threshold: lower peaks are not followed
 PEAK_ERROR_M = 4.0

@@ -48,9 +48,8 @@ class _Spectra:
             wanted = self.skip + self.size - len(self.held)
             self.held, samples, self.skip = (np.vstack([self.held, samples[self.skip : wanted]]), samples[wanted:], 0)
             if len(self.held) == self.size:
-                power = signal.periodogram(np.where(np.isfinite(self.held), self.held, np.nan).T, self.rate_hz, "hann")[
-                    1
-                ]
+                traces = np.where(np.isfinite(self.held), self.held, np.nan).T
+                _, power = signal.periodogram(traces, self.rate_hz, "hann")
                 self.powers.append((10 * np.log10(np.where(power > 0, power, np.nan))).astype(np.float32))
                 self.held, self.skip = self.held[:0], self.every - self.size
         self.skip -= len(samples)
