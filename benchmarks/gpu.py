@@ -19,7 +19,7 @@ from common import busy_fibre, seconds
 from detector import WINDOWS_PER_KM_S
 from scipy import signal
 
-from daswatch import Block, Detector
+from daswatch import Block, Detector, load_model
 from daswatch.features import gpu
 from daswatch.models.devices import detection_gpu
 from daswatch.models.paper import PAPER_FEATURES, PaperSSLAE
@@ -50,8 +50,8 @@ def same_events():
 
 
 def detector_km(samples):
-    """In steady state, in blocks of 4 s."""
-    detector = Detector(device="cuda")
+    """The first stage in steady state, in blocks of 4 s."""
+    detector = Detector(load_model().with_second_opinion(False), device="cuda")
     for second in range(0, WARM_UP_S + TIMED_S, 4):
         if second == WARM_UP_S:
             torch.cuda.synchronize()

@@ -56,7 +56,7 @@ class Advice:
     """
 
     on: bool = False
-    weight: float = 0.5
+    weight: float = 0.3
     reject: float = 0.8
 
 
