@@ -58,7 +58,7 @@ def test_streamed_dense_scores_equal_those_of_single_windows(make):
 
 
 def test_the_bundled_model_is_small_and_says_where_it_is_from():
-    assert sum(one.nbytes for one in load_model().network.state_dict().values()) < 1e6
+    assert sum(one.nbytes for one in daswatch.load_model().network.state_dict().values()) < 1e6
     assert "simulated data alone" in daswatch.load_model().trained_on["summary"]
 
 
