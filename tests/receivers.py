@@ -31,25 +31,38 @@ def wait_for(condition, timeout_s=60, pause_s=0.02):
 
 
 class Webhook:
-    """`answer` gives the status for a message. Only those that it accepts are kept, each with when it came."""
+    """`answer` gives the status for a message, or that with headers and a body.
+
+    Only the messages that it accepts are kept, each with when it came.
+    """
 
     def __init__(self, answer=lambda message: 200, tls=None):
         self.answer, self.tls, self.port, self.server = answer, tls, free_port(), None
         self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.port}/alarms"
         self.messages, self.requests, self.times = [], [], []
+        self.paths = []  # of every request
 
     def start(self):
         hook = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = self.rfile.read(int(self.headers["Content-Length"]))
-                if (status := hook.answer(message := json.loads(body))) == 200:
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                message = json.loads(body) if "json" in self.headers.get("Content-Type", "") else body
+                hook.paths.append(f"{self.command} {self.path}")
+                answer = hook.answer(message)
+                status, headers, reply = answer if isinstance(answer, tuple) else (answer, {}, b"")
+                if status == 200:
                     hook.times.append(time.time())
                     hook.requests.append((self.headers, body))
                     hook.messages.append(message)
                 self.send_response(status)
+                for name, value in headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
+                self.wfile.write(reply)
+
+            do_GET = do_POST
 
             def log_message(self, *arguments):
                 pass

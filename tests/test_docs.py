@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import signal
@@ -24,13 +25,46 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
-def test_the_rehearsal_runs(tmp_path, monkeypatch, run):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *handler: None)
-    Path("north.toml").write_text(blocks("commissioning.md", "toml")[0])
-    for line in blocks("commissioning.md", "sh")[0].splitlines():
-        assert (outcome := run(*shlex.split(line)[1:])).status == 0, outcome.err
-    assert len(outcome.out.splitlines()) == len(Path("alarms.csv").read_text().splitlines()) > 1
+@pytest.fixture
+def rehearse(tmp_path, monkeypatch, run):
+    def rehearse(number, name):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(signal, "signal", lambda *handler: None)
+        for language in ("csv", "toml"):
+            Path(f"{name}.{language}").write_text(blocks("commissioning.md", language)[number])
+        for line in blocks("commissioning.md", "sh")[number].splitlines():
+            assert (outcome := run(*shlex.split(line)[1:])).status == 0, outcome.err
+        return lambda *options: list(
+            map(json.loads, run("alarms", f"{name}.toml", "--json", *options).out.splitlines())
+        )
+
+    return rehearse
+
+
+def test_the_pipeline_rehearsal_does_what_it_says(rehearse):
+    listed = rehearse(0, "pipeline")
+    assert sorted((one["class"], one["fibre"], one["severity"], one["kp"]) for one in listed()) == [
+        ("digging", "east", "critical", pytest.approx(11.4, abs=0.01)),
+        ("footsteps", "west", "high", pytest.approx(10.55, abs=0.01)),
+    ]
+    assert ("hammering", "planned works: Fence repair") in [(one["class"], one["reason"]) for one in listed("--events")]
+    assert "Valve yard" in Path("pipeline-plan.html").read_text()
+
+
+def test_the_perimeter_rehearsal_does_what_it_says(rehearse, run):
+    listed = rehearse(1, "fence")
+    alarms = sorted(listed(), key=lambda one: one["class"])
+    dig, cut, other_cut, hammering = alarms
+    assert [one["class"] for one in alarms] == ["digging", "fibre_cut", "fibre_cut", "hammering"]
+    assert (dig["fibre"], dig["zone"]) == ("anticlockwise", "East fence")
+    assert cut["longitude"] == pytest.approx(other_cut["longitude"], abs=1e-4) and "still watched" in cut["detail"]
+    assert [one["alarm"] for one in listed("--events", "--class", "hammering")] == [hammering["id"]] * 2
+    last_rows = {one["fibre"]: one for one in listed("--cover") if one["state"] == "cut"}
+    assert last_rows["clockwise"]["watched_from"].startswith("anticlockwise, ")
+    assert last_rows["anticlockwise"]["watched_from"].startswith("clockwise, ")
+    run("detect", "attack", "--site", "fence.toml", "--out", "alarms.jsonl")
+    offline = [json.loads(line)["class"] for line in Path("alarms.jsonl").read_text().splitlines()]
+    assert sorted(offline) == [one["class"] for one in alarms]
 
 
 def test_the_example_site_file_is_valid(tmp_path):

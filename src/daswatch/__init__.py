@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from daswatch.io.reading import read, read_blocks
     from daswatch.models.export import export
     from daswatch.models.model import Model, load_model
+    from daswatch.store.backup import backup
     from daswatch.training.train import train
     from daswatch.training.tune import tune
     from daswatch.types import Block, Event, Label
@@ -40,6 +41,7 @@ _HOMES = {
     "Event": "types",
     "Label": "types",
     "Model": "models.model",
+    "backup": "store.backup",
     "detect": "batch.detect",
     "evaluate": "batch.evaluate",
     "export": "models.export",
@@ -66,6 +68,7 @@ __all__ = [
     "NotExaminedError",
     "OutputError",
     "UsageError",
+    "backup",
     "detect",
     "evaluate",
     "export",

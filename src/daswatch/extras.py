@@ -10,6 +10,7 @@ from daswatch.errors import UsageError
 MODULES = {
     "console": ("fastapi", "uvicorn", "prometheus_client"),
     "dask": ("distributed",),
+    "scada": ("pymodbus", "asyncua"),
     "tune": ("optuna",),
     "cuda": ("triton",),
 }

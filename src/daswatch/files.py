@@ -12,6 +12,15 @@ from tempfile import TemporaryDirectory
 from daswatch.errors import OutputError
 
 PathLike = str | os.PathLike[str]
+Stamp = tuple[int, ...] | None  # it changes whenever its file does, and is None while there is no file
+
+
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
 
 
 def check_writable(path: Path) -> None:

@@ -33,7 +33,8 @@ DISK_FULL = "disk_full"
 OUTPUT_DOWN = "output_down"
 SYSTEM = "system"
 COVER_FAULTS = (FIBRE_CUT, DEAD_STRETCH, DATA_LOSS, UNWATCHED, FIBRE_CHANGED)  # those that follow from the ledger
-FAULT_CLASSES = (*COVER_FAULTS, CLOCK, FALLING_BEHIND, DISK_FULL, OUTPUT_DOWN, SYSTEM)
+OWN_FAULTS = (DISK_FULL, OUTPUT_DOWN, SYSTEM)  # those of the monitor itself
+FAULT_CLASSES = (*COVER_FAULTS, CLOCK, FALLING_BEHIND, *OWN_FAULTS)
 
 Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

@@ -18,6 +18,11 @@ def length(metres: float) -> str:
     return f"{metres:,.0f} m" if metres < 2000 else f"{metres / 1000:,.1f} km"
 
 
+def encodable(text: str) -> str:
+    """A file's name may hold bytes that are no text, which Python keeps in a form that cannot be written."""
+    return text.encode(errors="replace").decode()
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from sites import FOLDER, examined, running, site_file, write_files
 
-from daswatch.console.app import serving
+from daswatch.console.hosting import ConsoleHost
 from daswatch.monitor.service import Monitor
 
 ZONE = "<img src=x onerror=alert(1)>=Yard"
@@ -36,9 +36,9 @@ def start():
     def start(folder, text="", console="", source=FOLDER + "silence_s = 9999"):
         (folder / "in").mkdir(exist_ok=True)
         site = site_file(folder, f"{text}\n{source}\n[console]\nport = 0\n{console}")
-        with running(site) as monitor, serving(monitor, monitor.site.console) as (address, _):
+        with running(site) as monitor, ConsoleHost(monitor) as host:
             keys = {one["role"]: one["key"] for one in json.loads((folder / "north-keys.json").read_text())}
-            yield Console(folder, monitor, address, keys)
+            yield Console(folder, monitor, host.address, keys)
 
     return start
 

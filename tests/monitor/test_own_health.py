@@ -41,7 +41,7 @@ def spoil(path, table):
 
 @pytest.mark.parametrize("table", ["alarms", "history", "outbox", "facts", "heard", "alarms_by_class", None])
 def test_a_damaged_store_is_kept_and_salvaged_and_stops_no_alarm(tmp_path, recording, table, monkeypatch):
-    monkeypatch.setattr("daswatch.monitor.service.SALVAGE_SHOWN_S", 2)
+    monkeypatch.setattr("daswatch.monitor.store_keeper.SALVAGE_SHOWN_S", 2)
     old = replay(tmp_path, replace(recording, start=at(-3600)))
     spoil(tmp_path / "north.db", table)
     write_files(tmp_path / "in", recording)
@@ -63,7 +63,7 @@ def test_a_store_that_is_deleted_is_written_again(tmp_path, recording):
         examined(monitor, 30)
         for path in tmp_path.glob("north.db*"):
             path.unlink()
-        wait_for(lambda: monitor.disk_faults)
+        wait_for(lambda: monitor.keeper.disk_faults)
         wait_for(lambda: classes(stored(tmp_path)) == [*sorted(BOTH), "system"])
 
 
@@ -121,11 +121,11 @@ def test_a_missing_chosen_model_gives_way_to_the_site_files(tmp_path, recording)
     write_files(tmp_path / "in", recording, only=range(3))
     bundled = daswatch.load_model()
     with running(site := site_file(tmp_path, FOLDER + "\n")) as monitor:
-        monitor.use_model(replace(bundled, threat_thresholds=replace(bundled.threat_thresholds, evidence=9)))
+        monitor.use_model(replace(bundled, threat_thresholds=replace(bundled.threat_thresholds, evidence=9)), "Ola")
     with running(site) as monitor:
         fault = wait_for(lambda: [row for row in stored(tmp_path) if row["class"] == "system"])[0]
         assert (monitor.model.hash, fault["cause"]) == (bundled.hash, "model")
-        monitor.use_model(bundled)
+        monitor.use_model(bundled, "Ola")
         wait_for(lambda: not monitor.service.alarm(fault["id"]).ongoing)
 
 
@@ -135,7 +135,7 @@ def test_detect_uses_the_model_chosen_in_the_console_and_writes_nothing(tmp_path
     chosen = replace(bundled, threat_thresholds=replace(bundled.threat_thresholds, evidence=9))
     chosen.save(tmp_path / "north-models" / chosen.hash)
     with service.Monitor(load_site(site := site_file(tmp_path, FOLDER))) as monitor:
-        monitor.use_model(chosen)
+        monitor.use_model(chosen, "Ola")
     before = {path: path.read_bytes() for path in tmp_path.glob("north*") if path.is_file()}
     run("detect", tmp_path / "in", "--site", site, "--out", tmp_path / "a.csv")
     assert (tmp_path / "a.csv").read_text().count(chosen.hash) == 2

@@ -12,54 +12,20 @@ import sqlite3
 import ssl
 import subprocess
 import threading
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Sink
 from aiosmtpd.smtp import AuthResult
-from helpers import at
+from offices import ids, office, raise_alarms
 from paho.mqtt import client as mqtt
 from receivers import Webhook, free_port, make_certificate, wait_for
-from sites import site_file
 
-from daswatch import DaswatchError, Event
-from daswatch.monitor.alarm_service import AlarmService
-from daswatch.outputs import senders
-from daswatch.site.file import load_site
-from daswatch.site.rules import Rules
+from daswatch import DaswatchError
+from daswatch.outputs import email as email_output
 from daswatch.store import retention
 from daswatch.store.store import Store
-from daswatch.types import THREATS
-
-ZONE = '[[zones]]\nname = "A|b=c\\r\\nBcc: x@example.org \u00d8"\nfrom_m = 0\nto_m = 9000\n'
-
-
-@contextmanager
-def office(folder, *outputs):
-    site = load_site(site_file(folder, ZONE + "".join(f"[[outputs]]\n{one}\n" for one in outputs)))
-    service = AlarmService(site, lambda: {"site": site.name})
-    service.open()
-    service.add_tracker(Rules(site, site.fibres[0], THREATS, THREATS), "model")
-    try:
-        yield service
-    finally:
-        service.stopped.set()
-        for worker in service.workers:
-            worker.join()
-        service.close()
-
-
-def raise_alarms(service, *numbers):
-    for k in numbers:
-        dig = Event("digging", at(k), at(k + 5), 100 * k, 100 * k, id=str(k), score=0.9, opened=at(k))
-        with service.lock:
-            service.trackers[None].hear([dig], [])
-        service.flush()
-
-
-def ids(messages):
-    return [int(message["id"]) for message in messages]
 
 
 def test_a_webhook_is_signed_and_no_secret_is_logged(tmp_path, monkeypatch, caplog):
@@ -143,7 +109,7 @@ def test_mqtt_waits_for_its_broker(tmp_path):
     with subprocess.Popen(["mosquitto", "-c", config], stderr=subprocess.DEVNULL) as broker:
         try:
             listener, subscribed = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2), threading.Event()
-            listener.on_connect = lambda *_: listener.subscribe("north/#", 1)
+            listener.on_connect = lambda *_: listener.subscribe("north/alarms", 1)
             listener.on_subscribe = lambda *_: subscribed.set()
             listener.on_message = lambda _, __, message: received.append(json.loads(message.payload))
             listener.connect_async("127.0.0.1", port)
@@ -210,7 +176,7 @@ def test_tls_and_passwords(tmp_path, monkeypatch):
 def test_https_starttls_and_syslog_over_tls_send_only_to_a_trusted_server(tmp_path, monkeypatch):
     make_certificate(tmp_path)
     (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "c.pem", tmp_path / "k.pem")
-    monkeypatch.setattr(senders, "is_loopback", lambda host: False)  # on loopback, mail goes in the clear
+    monkeypatch.setattr(email_output, "is_loopback", lambda host: False)  # on loopback, mail goes in the clear
     mail = Controller(Sink(), hostname="127.0.0.1", port=free_port(), tls_context=context, require_starttls=True)
     frames, syslog = [], socketserver.TCPServer(("127.0.0.1", 0), lambda link, *_: frames.append(link.recv(9000)))
     syslog.socket = context.wrap_socket(syslog.socket, server_side=True)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any
@@ -22,6 +22,9 @@ class Alarm:
         offset_m: Its latest distance from the cable, if the data can tell.
         furthest_m: The greatest of those since it last asked for a person; None until it is first located.
         asked_revision: The revision at which it last asked for a person.
+        waiting_since: When, by the machine's clock, it began to wait for a person; None once one has responded.
+        zones: All those in which it has alarmed, and `present_zones` those where it is now.
+        echoes: The ids of the events in which another pass of fibre over the same ground has heard it.
         corrected: Whether an operator chose its class.
         cause: What a fault is about, in one word; `detail` says it in full.
     """
@@ -38,6 +41,8 @@ class Alarm:
     offset_m: float | None = None
     furthest_m: float | None = None
     zone: str | None = None
+    zones: list[str] = field(default_factory=list)
+    present_zones: list[str] = field(default_factory=list)
     severity: Severity
     score: float = 1.0
     latitude: float | None = None
@@ -48,12 +53,14 @@ class Alarm:
     end_kp: float | None = None
     life: Life = field(default_factory=Life)
     asked_revision: int = 0
+    waiting_since: datetime | None = None
     corrected: bool = False
     cause: str = ""
     detail: str = ""
     site: str = ""
     model: str = ""
     events: list[str] = field(default_factory=list)
+    echoes: list[str] = field(default_factory=list)
     first_stage: Mapping[str, float] = field(default_factory=dict)
     second_stage: Mapping[str, float] = field(default_factory=dict)
 
@@ -70,13 +77,26 @@ class Alarm:
         """The worst, among those going on, among the newest, is highest."""
         return SEVERITIES.index(self.severity), self.ongoing, self.start
 
-    def after(self, happening: Happening) -> Alarm:
+    def after(self, happening: Happening, now: datetime) -> Alarm:
         """The next revision."""
         revision = self.revision + 1
         asked_revision = revision if happening in ASKING else self.asked_revision
         life = after(self.life, happening, self.is_fault)
         furthest_m = self.offset_m if happening in ASKING and self.offset_m is not None else self.furthest_m
-        return replace(self, life=life, revision=revision, asked_revision=asked_revision, furthest_m=furthest_m)
+        # Work that begins afresh after an alarm has ended unseen does not put off its escalation.
+        waiting_since = (self.waiting_since or now) if life.response is Response.NONE else None
+        return replace(
+            self,
+            life=life,
+            revision=revision,
+            asked_revision=asked_revision,
+            furthest_m=furthest_m,
+            waiting_since=waiting_since,
+        )
+
+    def in_zones(self, zones: Sequence[str], present_zones: Sequence[str]) -> Alarm:
+        """It has been in `zones` too, and is now in `present_zones`."""
+        return replace(self, zones=list(dict.fromkeys([*self.zones, *zones])), present_zones=list(present_zones))
 
     def as_json(self) -> Json:
         values = {"class" if one.name == "label" else one.name: getattr(self, one.name) for one in fields(self)}
@@ -84,6 +104,7 @@ class Alarm:
         return values | {
             "start": iso(self.start),
             "end": iso(self.end),
+            "waiting_since": self.waiting_since and iso(self.waiting_since),
             "state": self.life.state,
             "ongoing": self.ongoing,
             "acknowledged": self.life.response is not Response.NONE,
@@ -94,29 +115,34 @@ class Alarm:
     def from_json(cls, values: Json) -> Alarm:
         own = {one.name: values[one.name] for one in fields(cls) if one.name in values}
         times: dict[str, Any] = {name: datetime.fromisoformat(values[name]) for name in ("start", "end")}
+        times["waiting_since"] = values.get("waiting_since") and datetime.fromisoformat(values["waiting_since"])
+        if "zones" not in values:  # it is from store version 1
+            own["zones"] = own["present_zones"] = [values["zone"]] if values["zone"] else []
         response = Response(values["verdict"] or (Response.ACKNOWLEDGED if values["acknowledged"] else Response.NONE))
         return cls(**own | times, label=values["class"], life=Life(values["ongoing"], response))
 
 
 @dataclass(frozen=True)
 class Change:
-    """An alarm as it was after `what` happened to it."""
+    """An alarm as it was after `what` happened to it. `entered` are the zones that it was not in before."""
 
     alarm: Alarm
     what: str
     time: datetime
     who: str = ""
     note: str = ""
+    entered: Sequence[str] = ()
 
     def as_json(self) -> Json:
         """The body of a message."""
         about = {"change": self.what, "changed": iso(self.time), "by": self.who or None, "note": self.note or None}
-        return self.alarm.as_json() | about
+        return self.alarm.as_json() | about | {"entered": list(self.entered)}
 
     @classmethod
     def from_json(cls, message: Json) -> Change:
         time = datetime.fromisoformat(message["changed"])
-        return cls(Alarm.from_json(message), message["change"], time, message["by"] or "", message["note"] or "")
+        about = (message["change"], time, message["by"] or "", message["note"] or "", message.get("entered", ()))
+        return cls(Alarm.from_json(message), *about)
 
 
 def headline(message: Mapping[str, Any]) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from daswatch import wording
 from daswatch.cover.check import DEAD_M
-from daswatch.cover.findings import Reason, Span
-from daswatch.cover.ledger import Part
+from daswatch.cover.findings import HEARD, Reason, Span
+from daswatch.cover.ledger import Entry, Part
 from daswatch.types import DATA_LOSS, DEAD_STRETCH, FIBRE_CHANGED, FIBRE_CUT, SYSTEM, UNWATCHED, Severity, from_seconds
 
 SEVERITY_OF: dict[str, Severity] = {
@@ -21,8 +22,9 @@ SEVERITY_OF: dict[str, Severity] = {
 }
 OTHER_SEVERITY: Severity = "medium"
 # Whatever is in neither of these is `unwatched`, so a new reason cannot go unreported.
-NO_FAULT = {Reason.EXAMINED, Reason.IGNORED, Reason.ACCEPTED, Reason.WARMING_UP, Reason.MASKED, Reason.AWAITED}
+NO_FAULT = {*HEARD, Reason.IGNORED, Reason.ACCEPTED, Reason.AWAITED}
 CLASS_OF = {Reason.CUT: FIBRE_CUT, Reason.DEAD: DEAD_STRETCH, Reason.CHANGED: FIBRE_CHANGED, Reason.NO_DATA: DATA_LOSS}
+STILL_WATCHED = "; its ground is still watched from the other side"
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,20 @@ def faults_of(parts: Sequence[Part], zones: Sequence[Span], now_s: float) -> Ite
         from_m = max(finding.from_m, 0.0) if finding.to_m > 0 else finding.from_m  # the first channel hears past 0 m
         to_m = from_m if finding.reason is Reason.CUT else finding.to_m
         label = CLASS_OF.get(finding.reason, UNWATCHED)
-        yield Fault(
-            label,
-            from_seconds(finding.since_s),
-            from_seconds(now_s),
-            finding.detail,
-            from_m,
-            to_m,
-            finding.reason.value,
-        )
+        detail = finding.detail + still_watched([part for part in parts if part.finding == finding])
+        since = from_seconds(finding.since_s)
+        yield Fault(label, since, from_seconds(now_s), detail, from_m, to_m, finding.reason.value)
+
+
+def is_a_fault(entry: Entry) -> bool:
+    """A few metres that no samples come from, as at the very end of a fibre, are heard by the channels beside them."""
+    is_slight = entry.reason is Reason.ABSENT and entry.span[1] - entry.span[0] < DEAD_M
+    return entry.reason not in NO_FAULT and not is_slight
+
+
+def still_watched(lost: Sequence[Part]) -> str:
+    """The end of a fault's detail, if another pass of fibre watches any of its ground."""
+    if not any(part.watched_from for part in lost):
+        return ""
+    blind_m = sum(part.span[1] - part.span[0] for part in lost if not part.watched_from)
+    return STILL_WATCHED + (f", but for {wording.length(blind_m)} of this fibre's" if blind_m else "")

@@ -6,14 +6,18 @@ import hashlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from daswatch import wording
 from daswatch.alarms.alarm import Alarm, Change
 from daswatch.alarms.faults import Fault
 from daswatch.alarms.life_cycle import Happening, Response
 from daswatch.cover.findings import overlap_m
-from daswatch.site.rules import NO_DOUBT, Rules
+from daswatch.site.rules import NO_DOUBT, Rules, Ruling
 from daswatch.types import SEVERITIES, VEHICLE, Event, Severity, iso
+
+if TYPE_CHECKING:
+    from daswatch.alarms.echoes import Echoes
 
 RESUME = timedelta(seconds=90)  # work that starts again this soon, in the same place, is the same alarm
 FORGET = timedelta(minutes=10)
@@ -45,6 +49,7 @@ class AlarmTracker:
         alarms: Those that are going on or ended lately, by id, with small changes that have not been told yet.
         owners: The id of each event's alarm.
         doubt: How far the machine's clock is ahead of the data's, when one of them must be wrong.
+        echoes: Joins its events to the alarms of other passes over the same ground.
     """
 
     def __init__(
@@ -65,8 +70,12 @@ class AlarmTracker:
         self.owners: dict[str, str] = {}
         self.longest_pauses: dict[str, timedelta] = {}
         self.seen_at_m: dict[str, float | None] = {}  # where each was when a person last responded
+        self.excused: set[str] = set()  # the open events that have alarmed, and are now under works
         self.doubt = NO_DOUBT
+        self.echoes: Echoes | None = None
+        self.active: Collection[str] = ()  # the ids of the open events
         self.adopt(alarms)
+        self.active = set(self.owners)
 
     def adopt(self, alarms: Iterable[Alarm]) -> None:
         """Take on alarms from the store. One that was raised again in ignorance of it goes on from its revision."""
@@ -82,20 +91,58 @@ class AlarmTracker:
     def hear(self, active: Sequence[Event], finished: Sequence[Event]) -> None:
         """Take the events that are open now, and those that have just ended."""
         for event in self._at_their_nearest([*finished, *active]):
+            ruling = self.rules.judge(event, self.doubt)
             if event.id not in self.owners:
-                self._meet(event)
-            elif (alarm := self.alarms[self.owners[event.id]]).ongoing:
-                self._follow(alarm, event)
-            elif event.end > alarm.end:  # it was ended for want of news, as across a restart
-                self.tell(self._updated(alarm, event), Happening.REOPENED)
+                self._meet(event, ruling)
+                continue
+            alarm = self.alarms[self.owners[event.id]]
+            if works := self.rules.works_over(event, self.doubt):
+                self._excuse(alarm, event, works.title)
+                continue
+            self.excused.discard(event.id)
+            if alarm.ongoing:
+                self.follow(alarm, event, ruling)
+            elif event.end > alarm.end:  # it was ended for want of news, as across a restart, or its works have ended
+                self.tell(self.updated(alarm, event, ruling), Happening.REOPENED)
 
     def end_all_but(self, active: Collection[str], now: datetime | None = None) -> None:
         """End the alarms that have none of these events, and forget those that ended long ago."""
+        self.active = active
+        self.excused &= set(active)
+        if self.echoes:
+            self.echoes.note_active(self, active)
         for alarm in list(self.alarms.values()):
-            if alarm.ongoing and not alarm.is_fault and not any(event in active for event in alarm.events):
-                self.tell(alarm, Happening.ENDED)
-            elif not alarm.ongoing and now and abs(now - alarm.end) > FORGET:
+            if alarm.ongoing:
+                self.end_if_unheard(alarm)
+            elif now and abs(now - alarm.end) > FORGET and not any(id in active for id in alarm.events):
                 self._forget(alarm)
+
+    def is_heard(self, alarm: Alarm) -> bool:
+        """Whether an event of this fibre keeps an alarm going."""
+        return any(id in self.active and id not in self.excused for id in alarm.events)
+
+    def end_if_unheard(self, alarm: Alarm, note: str = "") -> None:
+        is_echoed = self.echoes is not None and self.echoes.keeps_going(alarm)
+        if alarm.ongoing and not (alarm.is_fault or self.is_heard(alarm) or is_echoed):
+            self.tell(alarm, Happening.ENDED, note=note)
+
+    def alarm_of(self, event_id: str) -> str | None:
+        return self.owners.get(event_id) or (self.echoes.alarm_of(event_id) if self.echoes else None)
+
+    def note_echo(self, alarm: Alarm, event_id: str) -> Alarm:
+        if event_id not in alarm.echoes:
+            alarm = self.alarms[alarm.id] = replace(alarm, echoes=[*alarm.echoes[-MOST_EVENTS:], event_id])
+        return alarm
+
+    def raise_to(self, alarm: Alarm, ruling: Ruling) -> None:
+        """Give an alarm the zone and the severity of a ruling, if those are worse than its own."""
+        raised = alarm.in_zones(ruling.zones, list(dict.fromkeys([*alarm.present_zones, *ruling.present_zones])))
+        if ruling.severity and ruling.weight > Ruling(alarm.zone, alarm.severity).weight:
+            raised = replace(raised, zone=ruling.zone or alarm.zone, severity=ruling.severity)
+        if _is_worse(raised, alarm):
+            self.tell(raised, Happening.ESCALATED)
+        elif alarm.ongoing:
+            self._keep(raised)
 
     def set_faults(self, classes: Collection[str], faults: Iterable[Fault], who: str = "", note: str = "") -> None:
         """These are all the faults of `classes` that there are now; the others have cleared."""
@@ -114,12 +161,21 @@ class AlarmTracker:
         return [alarm for alarm in self.alarms.values() if alarm.ongoing and alarm.label in classes]
 
     def tell(self, alarm: Alarm, happening: Happening, who: str = "", note: str = "") -> Alarm:
-        alarm = alarm.after(happening)
+        now = datetime.now(UTC)
+        alarm = alarm.after(happening, now)
+        entered = self._entered_by(alarm)
         self.alarms[alarm.id] = self.told[alarm.id] = alarm
         if who:
             self.seen_at_m[alarm.id] = alarm.end_position_m
-        self.on_change(Change(alarm, happening.change, datetime.now(UTC), who, note))
+        self.on_change(Change(alarm, happening.change, now, who, note, entered))
         return alarm
+
+    def _entered_by(self, alarm: Alarm) -> list[str]:
+        """The zones that it has come into since its last revision. One that it wavers in and out of counts once."""
+        told = self.told.get(alarm.id)
+        if told is None:
+            return alarm.zones if alarm.revision <= 1 else []
+        return [name for name in alarm.zones if name not in told.zones]
 
     def untold(self) -> list[Alarm]:
         """Those that have only lasted longer since their last revision."""
@@ -136,17 +192,24 @@ class AlarmTracker:
             offset_m = nearest_m.get(self.owners.get(event.id, event.id))
             yield event if event.offset_m in (None, offset_m) else replace(event, offset_m=offset_m)
 
-    def _meet(self, event: Event) -> None:
-        ruling = self.rules.judge(event, self.doubt)
+    def _excuse(self, alarm: Alarm, event: Event, title: str) -> None:
+        """Works have begun where an alarm is going on. It opens again if its event outlasts them."""
+        self.excused.add(event.id)
+        self.end_if_unheard(alarm, title)
+
+    def _meet(self, event: Event, ruling: Ruling) -> None:
+        if self.echoes and self.echoes.takes(self, event):
+            return
         if not ruling.severity or self.is_stored(event.id):
             return
         alarm = next((alarm for alarm in self.alarms.values() if self._is_resumed_by(alarm, event)), None)
         self.owners[event.id] = alarm.id if alarm else event.id
         if alarm is None:
             new = self._new(event.id, event.label, event.start, event.end, ruling.severity, ruling.zone)
+            new = new.in_zones(ruling.zones, ruling.present_zones)
             self.tell(replace(new, events=[event.id], **self._track(event, event.position_m)), Happening.OPENED)
             return
-        joined = self._updated(replace(alarm, events=[*alarm.events[-MOST_EVENTS:], event.id]), event)
+        joined = self.updated(replace(alarm, events=[*alarm.events[-MOST_EVENTS:], event.id]), event, ruling)
         if not alarm.ongoing or (alarm.life.response is not Response.NONE and not _is_seamless(alarm, event)):
             self.tell(joined, Happening.REOPENED)
         else:
@@ -161,8 +224,9 @@ class AlarmTracker:
         in_time = event.start - alarm.end <= RESUME and alarm.start - event.end <= RESUME
         return in_time and _apart_m(alarm, event) <= SAME_PLACE_M
 
-    def _follow(self, alarm: Alarm, event: Event) -> None:
-        updated = self._updated(alarm, event)
+    def follow(self, alarm: Alarm, event: Event, ruling: Ruling) -> None:
+        """Bring an alarm that is going on up to date with its event."""
+        updated = self.updated(alarm, event, ruling)
         has_paused = self._note_pause(alarm, updated.end - alarm.end)
         answered = alarm.life.response is not Response.NONE
         has_set_to_work = alarm.label in PASSING and updated.label not in PASSING
@@ -190,11 +254,11 @@ class AlarmTracker:
             return False
         return abs(alarm.end_position_m - seen_m) > SAME_SPOT_M
 
-    def _updated(self, alarm: Alarm, event: Event) -> Alarm:
-        ruling = self.rules.judge(event, self.doubt)
+    def updated(self, alarm: Alarm, event: Event, ruling: Ruling) -> Alarm:
         if ruling.severity and SEVERITIES.index(ruling.severity) >= SEVERITIES.index(alarm.severity):
             is_latest = event.end >= alarm.end or ruling.severity != alarm.severity
             alarm = replace(alarm, zone=(ruling.zone if is_latest else None) or alarm.zone, severity=ruling.severity)
+        alarm = alarm.in_zones(ruling.zones, alarm.present_zones if event.end < alarm.end else ruling.present_zones)
         if event.end < alarm.end:
             return alarm
         if ruling.severity and self._was_presumed_inside(alarm, event):
@@ -222,6 +286,7 @@ class AlarmTracker:
         elif (
             _has_a_new_offset(alarm, told)
             or alarm.severity != told.severity
+            or alarm.zones != told.zones
             or ((moved_m >= MOVED_M or alarm.zone != told.zone) and alarm.end - told.end >= MOVED_AFTER)
         ):
             self.tell(alarm, Happening.MOVED)
@@ -234,13 +299,16 @@ class AlarmTracker:
             id = _hashed(id)
         zone = self.rules.zone_at(fault.from_m)
         new = self._new(id, fault.label, fault.since, max(fault.since, fault.until), fault.severity, zone)
+        self.tell(self._as_of(new, fault), Happening.OPENED)
+
+    def _as_of(self, alarm: Alarm, fault: Fault) -> Alarm:
         place = self.rules.placed(fault.from_m, fault.to_m)
-        self.tell(replace(new, cause=fault.cause, detail=fault.detail, **place), Happening.OPENED)
+        zones = self.rules.zones_between(fault.from_m, fault.to_m)
+        return replace(alarm.in_zones(zones, zones), cause=fault.cause, detail=wording.encodable(fault.detail), **place)
 
     def _follow_fault(self, alarm: Alarm, fault: Fault) -> None:
-        place = self.rules.placed(fault.from_m, fault.to_m)
         end = fault.until if fault.until >= alarm.start else alarm.end
-        updated = replace(alarm, end=end, cause=fault.cause, detail=fault.detail, **place)
+        updated = self._as_of(replace(alarm, end=end), fault)
         grown_m = _length_m(updated) - _length_m(self.told[alarm.id])
         if alarm.life.response is not Response.NONE and grown_m >= GROWN_M:
             self.tell(updated, Happening.ESCALATED)

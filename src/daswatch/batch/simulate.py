@@ -13,12 +13,14 @@ from typing import Any
 
 import numpy as np
 
+from daswatch.batch.rehearsal import folder_of, plan_site
 from daswatch.datasets.tables import write_table
-from daswatch.errors import OutputError
+from daswatch.errors import OutputError, UsageError
 from daswatch.files import PathLike, replacing
 from daswatch.io.formats.prodml import write_prodml
 from daswatch.simulation.plan import plan_scene
 from daswatch.simulation.scene import Scene
+from daswatch.site.file import load_site
 from daswatch.types import Block, Label, Progress, no_progress
 
 FILE_S, FILE_VALUES = 60, 64_000_000
@@ -26,12 +28,35 @@ LABELS = "labels.csv"
 OWN_FILES = re.compile(rf"simulated_\d{{8}}T\d{{6}}\.h5|{LABELS}")
 
 
-def simulate(out: PathLike, seed: int = 0, *, progress: Progress = no_progress, **options: Any) -> list[Label]:
+def simulate(
+    out: PathLike,
+    seed: int = 0,
+    *,
+    site: PathLike | None = None,
+    fibre: str | None = None,
+    progress: Progress = no_progress,
+    **options: Any,
+) -> list[Label]:
     """Write PRODML files and `labels.csv` into the folder `out`, and return the labels.
 
+    With a `site` file, each of its fibres is simulated into a folder of its own, unless `fibre` names one.
     `options` are those of `plan_scene`.
     """
-    return write_scene(plan_scene(seed, **options), Path(out), progress)
+    scenes = plan_scenes(seed, site, fibre, **options)
+    return [
+        label
+        for name, scene in scenes.items()
+        for label in write_scene(scene, folder_of(Path(out), name, len(scenes)), progress)
+    ]
+
+
+def plan_scenes(seed: int, site: PathLike | None, fibre: str | None, **options: Any) -> dict[str | None, Scene]:
+    """By the name of their fibre."""
+    if site is not None:
+        return plan_site(load_site(site), fibre, seed, **options)
+    if fibre is not None:
+        raise UsageError("--fibre needs --site")
+    return {None: plan_scene(seed, **options)}
 
 
 def write_scene(scene: Scene, out: Path, progress: Progress = no_progress) -> list[Label]:

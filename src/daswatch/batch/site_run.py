@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from daswatch.alarms.alarm import Alarm, Change
+from daswatch.alarms.echoes import Echoes
 from daswatch.alarms.tracker import AlarmTracker
 from daswatch.batch.detect import DetectionRun, Means
 from daswatch.detection.detector import LevelWatcher
-from daswatch.detection.results import Examined
+from daswatch.detection.results import Detections, Examined
 from daswatch.engine.account import FibreAccount
 from daswatch.engine.examiner import Examiner
 from daswatch.engine.reports import Report
@@ -25,13 +27,14 @@ from daswatch.io.pieces import walk
 from daswatch.io.recordings import Recording
 from daswatch.io.segments import PieceReader, Plan, plan_runs
 from daswatch.models.model import Model, load_model
+from daswatch.site.added_works import with_works
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
 from daswatch.site.rules import Rules
 from daswatch.sources.listing import is_wanted
 from daswatch.store import model_choice
 from daswatch.store.store import Store
-from daswatch.types import Block, Event, Layout, Progress
+from daswatch.types import EPOCH, Block, Event, Layout, Progress
 
 
 def model_in_use(site: Site) -> Model:
@@ -42,6 +45,26 @@ def model_in_use(site: Site) -> Model:
     with Store(site.store) as store:
         folder = model_choice.chosen_folder(site, configured, store)
     return load_model(folder) if folder else configured
+
+
+def with_stored_works(site: Site, model: Model, since: datetime = EPOCH) -> Site:
+    """With the works that operators have added to it, and that end after `since`."""
+    if not site.store.exists():
+        return site
+    with Store(site.store) as store:
+        return with_works(site, [works for works in store.works() if works.end > since], model.names)
+
+
+def examine_together(runs: Sequence[SiteRun], progress: Progress) -> list[Detections]:
+    """One fibre after another. What a later one hears on shared ground joins the alarms of the earlier."""
+    echoes = Echoes()
+    outcomes = []
+    for run in runs:
+        tracker = run.account.tracker
+        echoes.add(tracker)
+        outcomes.append(run.examine(progress))
+        tracker.adopt([alarm for alarm in run.found.values() if alarm.id not in tracker.alarms])
+    return outcomes
 
 
 def paths_by_fibre(site: Site, paths: Sequence[Path], name: str | None) -> list[tuple[Fibre, list[Path]]]:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import daswatch
-from daswatch.cli import clips, denoise, detect, evaluate, export, inspect, monitor, simulate, train
+from daswatch.cli import clips, denoise, detect, evaluate, export, inspect, monitor, simulate, store, train
 from daswatch.errors import DaswatchError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,8 +24,10 @@ for command in (
     train.tune,
     evaluate.evaluate,
     monitor.monitor,
-    monitor.alarms,
+    store.alarms,
+    store.changes,
     monitor.accept,
+    store.backup,
     export.export,
     denoise.denoise,
 ):

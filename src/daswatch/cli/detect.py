@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from daswatch import wording
-from daswatch.cli.monitor import show_alarms
 from daswatch.cli.options import READING, ModelFolder, Paths, with_options
+from daswatch.cli.store import show_alarms
 from daswatch.cli.terminal import place, progress_bar, resumable, show_table, tell, tell_assumptions
 from daswatch.errors import UsageError
 
@@ -115,13 +115,21 @@ def _detect_on_site(
         export.check_export_path(out, site.has_route)
 
     from daswatch.batch.detect import Means
-    from daswatch.batch.site_run import SiteRun, model_in_use, paths_by_fibre, plan_fibre
+    from daswatch.batch.site_run import (
+        SiteRun,
+        examine_together,
+        model_in_use,
+        paths_by_fibre,
+        plan_fibre,
+        with_stored_works,
+    )
     from daswatch.io.journal import Journal
     from daswatch.io.recordings import check_not_input
     from daswatch.models.model import load_model
     from daswatch.site.rules import Rules
 
     model = (load_model(model_folder) if model_folder else model_in_use(site)).with_second_opinion(second_opinion)
+    site = with_stored_works(site, model)
     shares = paths_by_fibre(site, paths, name)
     if report and len(shares) > 1:
         raise UsageError("a report is of one fibre; choose it with --fibre")
@@ -134,7 +142,7 @@ def _detect_on_site(
         rules = Rules(site, fibre, model.names, model.threats)
         runs.append(SiteRun(plan, journal, model, rules, report is not None, Means(**means, home=out or Means.home)))
     with resumable() if runs[0].means.on_cluster else progress_bar() as progress:
-        outcomes = [run.examine(progress) for run in runs]
+        outcomes = examine_together(runs, progress)
     alarms = sorted((alarm for run in runs for alarm in run.alarms), key=lambda one: (one.start, one.position_m or 0))
     rows = [alarm.as_json() for alarm in alarms]
     if out:

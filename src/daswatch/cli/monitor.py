@@ -1,34 +1,32 @@
-"""`daswatch monitor`, `alarms` and `accept`."""
+"""`daswatch monitor` and `accept`."""
 
 from __future__ import annotations
 
 import ctypes
 import getpass
-import json
 import logging
 import os
 import platform
 import signal
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Exit, Option
 
 from daswatch import wording
-from daswatch.cli.options import AsJson
+from daswatch.cli.options import SiteFile
 from daswatch.cli.terminal import printable, show, show_table, tell
-from daswatch.extras import require
+from daswatch.errors import OutputError, UsageError
 
 if TYPE_CHECKING:
     from daswatch.monitor.service import Monitor
-    from daswatch.site.rules import Rules
+    from daswatch.monitor.settings import Settings
+    from daswatch.site.file import Site
 
 M_ARENA_MAX = -8  # from glibc's malloc.h
-SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.", show_default=False)]
 
 
 class _Lines(logging.Formatter):
@@ -41,9 +39,17 @@ class _Lines(logging.Formatter):
 def monitor(
     site: SiteFile,
     check: Annotated[bool, Option("--check", help="Only check the site file, and list what it watches.")] = False,
+    test_outputs: Annotated[
+        bool, Option("--test-outputs", help="Only send a test message through each output.")
+    ] = False,
+    report: Annotated[Path | None, Option(metavar="FILE", help="Where --check draws the route and zones.")] = None,
     device: Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda, instead of the site file's.")] = None,
 ) -> None:
     """Watch a live fibre, and raise alarms."""
+    if check and test_outputs:
+        raise UsageError("give either --check or --test-outputs")
+    if report and not check:
+        raise UsageError("--report needs --check")
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")  # a reader's lock would make the interrogator's write fail
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # between blocks, idle threads must leave the cores to others
     if platform.libc_ver()[0] == "glibc":
@@ -52,40 +58,82 @@ def monitor(
     from daswatch.site.file import load_site
 
     settings = load_site(site)
-    settings = settings.model_copy(update={"device": device or settings.device})
+    if test_outputs:
+        _test_outputs(settings)
+        return
+    from daswatch.console.hosting import check_console
     from daswatch.monitor.service import Monitor
     from daswatch.sources.kinds import missing_folders
 
-    service = Monitor(settings)
+    service = Monitor(settings, device=device)
     if check and (missing := missing_folders(settings)):
         raise missing[0]
-    if settings.console:
-        require("console", "[console]")
-        from daswatch.console import app
-
-        app.check(settings, settings.console)
+    check_console(settings)
     if check:
-        _review(site, service.rules)
+        _review(service, report)
     else:
         serve(service)
 
 
-def _review(path: Path, rules_by_fibre: Sequence[Rules]) -> None:
+def _test_outputs(site: Site) -> None:
+    from daswatch.outputs.kinds import check_outputs
+    from daswatch.outputs.trial import try_outputs
+
+    if not site.outputs:
+        raise site.mistake("outputs", "there are none to test")
+    check_outputs(site)
+    failures = 0
+    for outcome in try_outputs(site):
+        show(f"{outcome.output}: {outcome.what}", None if outcome.worked else "red")
+        failures += not outcome.worked
+    if failures:
+        raise Exit(1)
+
+
+def _show_register_map(settings: Settings) -> None:
+    from daswatch.outputs import registers
+
+    show()
+    show("Modbus, counted from 0. Coils mirror the discrete inputs, and holding registers the input registers.")
+    heads = ("What", "In alarm (discrete input)", "Watched (discrete input)", "Input registers")
+    show_table(heads, list(registers.map_of(settings.site, settings.addresses)))
+    for line in registers.legend():
+        show(line)
+
+
+def _review(service: Monitor, report: Path | None) -> None:
+    from daswatch.batch.site_run import with_stored_works
+    from daswatch.monitor.settings import rules_for
+    from daswatch.reports.site_plan import write_plan
     from daswatch.site import review
 
+    rules_by_fibre = rules_for(with_stored_works(service.site, service.model, datetime.now(UTC)), service.model)
     lines = [effect for rules in rules_by_fibre for effect in review.effects(rules)]
     first = 0 if any(line.fibre for line in lines) else 1
     show_table(("Fibre", "Where", "Name", "What", "When")[first:], [line[first:] for line in lines])
+    if any(output.modbus for output in service.site.outputs):
+        _show_register_map(service.settings)
     doubts = dict.fromkeys(doubt for rules in rules_by_fibre for doubt in review.doubts(rules, datetime.now(UTC)))
     for doubt in doubts:
         tell(doubt)
+    page = report or service.site.beside_store("plan.html")
+    try:
+        write_plan(page, rules_by_fibre, list(doubts))
+        tell(f"The route and the zones are drawn in {page}.")
+    except OutputError as error:
+        if report:
+            raise
+        tell(f"{error}; give --report to draw the route and the zones elsewhere.", "yellow")
     asked = f" There {'is' if len(doubts) == 1 else 'are'} {wording.counted(len(doubts), 'question')} above."
-    tell(f"{path}: no mistakes found.{asked if doubts else ''}")
+    tell(f"{service.site.path}: no mistakes found.{asked if doubts else ''}")
 
 
 def serve(service: Monitor, print_link: bool = False) -> None:
     """Run until a signal comes, with the log on standard error."""
-    handler, log = logging.StreamHandler(), logging.getLogger("daswatch")
+    from daswatch.console.hosting import ConsoleHost
+
+    handler = logging.StreamHandler()
+    log = logging.getLogger("daswatch")
     handler.setFormatter(_Lines())
     log.addHandler(handler)
     log.setLevel(logging.INFO)
@@ -93,54 +141,10 @@ def serve(service: Monitor, print_link: bool = False) -> None:
         signal.signal(number, lambda *_: service.stop.set())
     with service, ExitStack() as stack:
         stack.callback(log.removeHandler, handler)
-        if service.site.console:
-            from daswatch.console.app import serving
-
-            address, access = stack.enter_context(serving(service, service.site.console))
-            if print_link:
-                show(f"Open {address}/sign-in#key={access.keys[0].key}&name=Demo", bold=True)
+        console = stack.enter_context(ConsoleHost(service))
+        if print_link and console.access:
+            show(f"Open {console.address}/sign-in#key={console.access.keys[0].key}&name=Demo", bold=True)
         service.run()
-
-
-def alarms(
-    site: SiteFile,
-    as_json: AsJson = False,
-    since: Annotated[str | None, Option(metavar="TIME", help="Only those that started at or after this.")] = None,
-    until: Annotated[str | None, Option(metavar="TIME", help="Only those that started before this.")] = None,
-    zone: Annotated[str | None, Option(metavar="NAME", help="Only those in this zone.")] = None,
-    label: Annotated[str | None, Option("--class", metavar="NAME", help="Only those of this class.")] = None,
-    state: Annotated[str | None, Option(metavar="NAME", help="open, acknowledged, dismissed or ended.")] = None,
-    fibre: Annotated[str | None, Option(metavar="NAME", help="Only those of this fibre.")] = None,
-    cover: Annotated[bool, Option("--cover", help="The ledger: which metres were examined when.")] = False,
-    events: Annotated[bool, Option("--events", help="Every recorded event, alarming or not.")] = False,
-    rejected: Annotated[bool, Option("--rejected", help="The messages that an output refused for good.")] = False,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write .csv, .jsonl or .geojson.")] = None,
-) -> None:
-    """List, filter and export the alarms in a site's store."""
-    from daswatch.site.file import load_site
-    from daswatch.store import export
-    from daswatch.store.store import Filter, Store, Table
-
-    settings = load_site(site)
-    wanted = Filter.parse(settings.timezone, since, until, zone, label, state, fibre)
-    if out:
-        export.check_export_path(out, settings.has_route and not cover)
-    table: Table = "events" if events else "alarms"
-    columns = export.TABLES["cover" if cover else table] + (("output", "reason") if rejected else ())
-    with Store(settings.store) as store:
-        refused = store.rejected()
-        rows = store.cover(wanted) if cover else refused if rejected else store.every(table, wanted)
-        if out:
-            export.export(out, rows, columns)
-        elif as_json:
-            for row in rows:
-                print(json.dumps(row))
-        elif cover:
-            _show_cover(list(rows))
-        else:
-            show_alarms(list(rows), "reason" if events or rejected else "state")
-    if refused and not rejected:
-        tell(f"{wording.counted(len(refused), 'message')} could not be delivered; see --rejected.", "yellow")
 
 
 def accept(
@@ -155,50 +159,3 @@ def accept(
     settings = load_site(site)
     acceptance.request(settings, settings.fibre(fibre), by or getpass.getuser())
     tell("The monitor will learn the fibre anew: at once if it is running, and otherwise when it next starts.")
-
-
-def show_alarms(rows: list[dict[str, Any]], last: str = "state") -> None:
-    def place(row: dict[str, Any]) -> str:
-        ends = dict.fromkeys(f"{row[key]:,.0f}" for key in ("position_m", "end_position_m") if row[key] is not None)
-        metres = f"{' to '.join(ends)} m" if ends else None
-        aside = row.get("offset_m") and f"{wording.offset(row['offset_m'])} away"
-        posts = dict.fromkeys(f"{row[key]:.3f}" for key in ("kp", "end_kp") if row.get(key) is not None)
-        post = f"KP {' to '.join(posts)}" if posts else None
-        return ", ".join(filter(None, [row.get("fibre"), post, metres, aside]))
-
-    lines = [
-        (
-            _to_the_second(row["start"]),
-            row["class"],
-            place(row),
-            row["zone"] or "",
-            row.get("severity", ""),
-            row[last] or "",
-            row["id"],
-        )
-        for row in rows
-    ]
-    if lines:
-        show_table(("Start (UTC)", "Class", "Position", "Zone", "Severity", last.capitalize(), "Id"), lines, right=(2,))
-    else:
-        show("None.")
-
-
-def _show_cover(rows: list[dict[str, Any]]) -> None:
-    lines = [
-        (
-            _to_the_second(row["since"]),
-            _to_the_second(row["until"]),
-            ", ".join(filter(None, [row["fibre"], f"{row['from_m']:,.0f} to {row['to_m']:,.0f} m"])),
-            row["state"].replace("_", " "),
-        )
-        for row in rows
-    ]
-    if lines:
-        show_table(("From (UTC)", "Until", "Stretch", "State"), lines, right=(2,))
-    else:
-        show("The ledger has nothing of that time, so no fibre is known to have been examined then.")
-
-
-def _to_the_second(time: str) -> str:
-    return time[:19].replace("T", " ")

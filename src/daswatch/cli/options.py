@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 Command = Callable[..., None]
+SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.", show_default=False)]
 Paths = Annotated[list[Path], Argument(metavar="PATH...", help="Recordings, or folders of them.", show_default=False)]
 ModelFolder = Annotated[
     Path | None, Option("--model", metavar="DIR", help="A model folder, instead of the bundled model.")

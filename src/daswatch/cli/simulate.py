@@ -5,8 +5,9 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from datetime import UTC, datetime
+from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -17,19 +18,28 @@ from daswatch.cli.terminal import place, progress_bar, show, show_table, span, t
 from daswatch.errors import UsageError
 from daswatch.extras import require
 
+if TYPE_CHECKING:
+    from daswatch.simulation.scene import Scene
+
 
 def simulate(
     out: Annotated[Path | None, Option(metavar="DIR", help="The folder for the PRODML files and labels.csv.")] = None,
     seed: Seed = 0,
     site_seed: Annotated[int | None, Option(help="Draws the site; keep it to record one site again.")] = None,
     duration: Annotated[float, Option(metavar="S", help="Seconds to record.")] = 180,
-    length: Annotated[float, Option(metavar="M", help="Metres of fibre.")] = 800,
+    length: Annotated[float | None, Option(metavar="M", help="Metres of fibre: 800, or as --site has.")] = None,
     rate: Annotated[float | None, Option(metavar="HZ", help="Sample rate; drawn if left out.")] = None,
     spacing: Annotated[float | None, Option(metavar="M", help="Channel spacing; drawn if left out.")] = None,
     threats: Annotated[int | None, Option(metavar="N", help="How many threats to stage.")] = None,
     strength: Annotated[tuple[float, float], Option(metavar="LOW HIGH", help="Their strength in dB.")] = (10, 25),
     traffic: Annotated[bool, Option(help="Vehicles on a road beside the cable.")] = True,
     weather: Annotated[bool | None, Option(help="Wind and rain; by chance if left out.")] = None,
+    stage: Annotated[
+        list[str] | None, Option(metavar="WHAT", help="A threat or a cut, as digging,at=300,start=20,offset=5.")
+    ] = None,
+    site: Annotated[Path | None, Option(metavar="SITE.toml", help="Simulate the fibres of this site.")] = None,
+    fibre: Annotated[str | None, Option(metavar="NAME", help="Only this fibre of the site.")] = None,
+    start: Annotated[str | None, Option(metavar="TIME", help="When it begins, as 2026-03-14T22:00:00Z.")] = None,
     live: Annotated[bool, Option("--live", help="Write files into --out as an interrogator would, from now.")] = False,
     publish: Annotated[
         str | None, Option(metavar="ADDRESS", help="Stream as an OptoDAS, on tcp://127.0.0.1:3333.")
@@ -49,6 +59,10 @@ def simulate(
         "strength_db": strength,
         "traffic": traffic,
         "weather": weather,
+        "stage": stage or (),
+        "site": site,
+        "fibre": fibre,
+        "start": _a_time(start) if start else None,
     }
     if live or out is None:
         _play(seed, options, out, publish, speed)
@@ -57,25 +71,50 @@ def simulate(
         labels = batch.simulate(out, seed, progress=progress, **options)
     counts = Counter(label.label for label in labels if label.label in THREATS)
     staged = ", ".join(f"{count} {name}" for name, count in counts.items()) or "no threats"
-    tell(f"Wrote {duration:g} s of {length:g} m with {staged} to {out}; the labels are in {out / batch.LABELS}.")
+    tell(f"Wrote {duration:g} s with {staged} to {out}; the labels are in {batch.LABELS}, beside the recordings.")
+
+
+def _a_time(text: str) -> datetime:
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"--start must be like 2026-03-14T22:00:00Z, not {text!r}") from None
+    if time.tzinfo is None:
+        raise UsageError("--start needs a Z or an offset, as in 2026-03-14T22:00:00+01:00")
+    return time
 
 
 def _play(seed: int, options: dict[str, Any], folder: Path | None, address: str | None, speed: float) -> None:
-    from daswatch.simulation.plan import plan_scene
+    from daswatch.batch.rehearsal import folder_of
+    from daswatch.batch.simulate import plan_scenes
     from daswatch.sources import interrogator
+
+    start = options["start"] or datetime.now(UTC).replace(microsecond=0)
+    options["start"] = start
+    scenes = plan_scenes(seed, **options)
+    if address and len(scenes) > 1:
+        raise UsageError("a stream is of one fibre; choose it with --fibre")
+    never = threading.Event()
+    players = []
+    for name, scene in scenes.items():
+        own_folder = folder and folder_of(folder, name, len(scenes))
+        _show_staged(scene)
+        tell(f"Playing {scene.layout} to {own_folder or address}.")
+        if own_folder:
+            gauge_m = scene.site.ground.gauge_m
+            players.append(interrogator.write_files(scene.blocks(), own_folder, gauge_m, speed, never))
+        else:
+            players.append(interrogator.publish(scene.blocks(), str(address), speed, never))
+    with progress_bar() as progress:
+        for block, *_ in zip_longest(*players):
+            progress("Playing", (block.end - start).total_seconds() / options["duration_s"] if block else 1)
+
+
+def _show_staged(scene: Scene) -> None:
     from daswatch.types import THREATS
 
-    scene, never = plan_scene(seed, start=datetime.now(UTC).replace(microsecond=0), **options), threading.Event()
     staged = [label for label in scene.labels if label.label in THREATS]
     show_table(("Staged", "When (UTC)", "Where"), [(one.label, span(one), place(one)) for one in staged], right=(2,))
-    tell(f"Playing {scene.layout} to {folder or address}.")
-    if folder:
-        played = interrogator.write_files(scene.blocks(), folder, scene.site.ground.gauge_m, speed, never)
-    else:
-        played = interrogator.publish(scene.blocks(), str(address), speed, never)
-    with progress_bar() as progress:
-        for block in played:
-            progress("Playing", (block.end - scene.start).total_seconds() / scene.duration_s)
 
 
 def demo(

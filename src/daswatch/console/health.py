@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from daswatch.alarms.faults import NO_FAULT
+from daswatch.alarms.faults import is_a_fault
 from daswatch.monitor.fibre import MonitoredFibre
 from daswatch.monitor.service import Monitor
 from daswatch.types import COVER_FAULTS, SEVERITIES, SYSTEM, Json
@@ -44,7 +44,7 @@ def fibre_health(monitor: Monitor, fibre: MonitoredFibre) -> Json:
         "silent_s": round(time.monotonic() - fibre.heard, 1),
         "channels": sum(report.layout.channels for report in reports),
         "dead_channels": sum(int(report.bad.sum()) for report in reports),
-        "unwatched_m": round(sum(one.span[1] - one.span[0] for one in entries if one.reason not in NO_FAULT), 1),
+        "unwatched_m": round(sum(one.span[1] - one.span[0] for one in entries if is_a_fault(one)), 1),
     }
 
 

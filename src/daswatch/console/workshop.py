@@ -92,6 +92,7 @@ class Workshop:
             )
             self.process.start()
             theirs.close()
+            self.monitor.changes.add(who, "model", f"began to train a model on {len(rows)} labels")
             self.training, self.error = {"stage": "Starting", "share": 0}, None
             about = {
                 "by": who,
@@ -123,9 +124,8 @@ class Workshop:
 
     def use(self, hash: str, who: str) -> None:
         made = next((one for one in self.models() if one["hash"] == hash), None)
-        if made is None and hash != self.monitor.configured.hash:
+        if made is None and hash != self.monitor.settings.model.hash:
             raise UsageError("there is no such model")
         if made and made["refused"]:
             raise UsageError(f"this model is refused: {made['refused']}")
-        self.monitor.use_model(load_model(self.monitor.model_folder(hash)))
-        log.info("%s chose model %s", who, hash)
+        self.monitor.use_model(load_model(self.monitor.model_folder(hash)), who)

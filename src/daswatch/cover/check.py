@@ -94,11 +94,12 @@ class FibreCheck:
         self.start_afresh()
 
     def as_now_watched(self) -> FibreCheck:
-        """For a check that was saved, since when the site file may have left out other stretches."""
+        """For when the site file may have come to leave out other stretches."""
         if np.array_equal(self.watched, self.watched_channels()):
             return self
         check = FibreCheck(self.layout, self.unwatched)
         check.inherit(self)
+        check.now_s = self.now_s
         return check
 
     def start_afresh(self) -> None:

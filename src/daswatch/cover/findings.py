@@ -30,6 +30,9 @@ class Reason(StrEnum):
     ABSENT = "absent"
 
 
+HEARD = {Reason.EXAMINED, Reason.WARMING_UP, Reason.MASKED}  # a threat there is found
+
+
 @dataclass(frozen=True)
 class Finding:
     """`reason` has held from `from_m` to `to_m` since the POSIX time `since_s`."""

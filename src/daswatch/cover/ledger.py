@@ -18,6 +18,7 @@ class Part:
 
     span: Span
     finding: Finding
+    watched_from: str | None = None  # the other fibre that watches their ground, if they are lost
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Entry:
     start_s: float
     end_s: float
     detail: str = ""
+    watched_from: str | None = None
 
     def as_json(self) -> Json:
         return {
@@ -38,6 +40,7 @@ class Entry:
             "since": iso(from_seconds(self.start_s)),
             "until": iso(from_seconds(self.end_s)),
             "detail": self.detail,
+            "watched_from": self.watched_from,
         }
 
 
@@ -62,16 +65,22 @@ class Ledger:
 
     def enter(self, parts: Sequence[Part], start_s: float, end_s: float) -> None:
         """The fibre was as `parts` say between two times."""
-        before = {(entry.reason, entry.span): entry for entry in self.present}
+        before = {(entry.reason, entry.span, entry.watched_from): entry for entry in self.present}
         entries = []
         for part in parts:
             finding = part.finding
-            if entry := before.pop((finding.reason, part.span), None):
+            if entry := before.pop((finding.reason, part.span, part.watched_from), None):
                 entries.append(replace(entry, end_s=end_s, detail=finding.detail or entry.detail))
                 continue
             is_known = any(one.reason is finding.reason and overlap_m(one.span, part.span) > 0 for one in self.present)
-            since_s = min(finding.since_s, start_s) if finding.reason in BACKDATED and not is_known else start_s
-            entries.append(Entry(finding.reason, part.span, since_s, end_s, finding.detail))
+            since_s = start_s
+            if (
+                finding.reason is Reason.NO_DATA and is_known
+            ):  # one silence goes on, and only its stand-ins have changed
+                since_s = min(max(start_s, *(one.end_s for one in self.present)), end_s)
+            elif finding.reason in BACKDATED and not is_known:
+                since_s = min(finding.since_s, start_s)
+            entries.append(Entry(finding.reason, part.span, since_s, end_s, finding.detail, part.watched_from))
         self.closed += before.values()
         self.present = entries
 

@@ -97,6 +97,12 @@ class Detector:
         self._chain: _Chain | None = None
         self._last: _Chain | None = None
 
+    def set_sensitivity(self, sensitivity: Sensitivity) -> None:
+        """From the next block on. Open events go on."""
+        self.sensitivity = sensitivity
+        for tracker in self._chain.finder.trackers if self._chain else ():
+            tracker.set_sensitivity(sensitivity)
+
     def check(self, layout: Layout, duration_s: float) -> None:
         """Raise `NotExaminedError` if such a recording would be too slow or too short."""
         FilterBank.design(self.model.features, layout.rate_hz)

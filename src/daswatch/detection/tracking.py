@@ -101,17 +101,22 @@ class Tracker:
         self.step_s = model.network.step[0] * ROW_S
         self.pitch_m = model.network.step[1] * model.features.cell_m
         self.lag_s = model.network.lag * ROW_S
-        factors = np.zeros(len(positions_m))
-        for from_m, to_m, factor in sensitivity:  # where stretches overlap, the keenest wins
-            inside = (positions_m >= from_m - self.pitch_m / 2) & (positions_m <= to_m + self.pitch_m / 2)
-            factors[inside] = np.maximum(factors[inside], factor)
-        self.needed = thresholds.evidence / np.where(factors > 0, factors, 1)
+        self.evidence = thresholds.evidence
+        self.set_sensitivity(sensitivity)
         self.advice = model.advice
         self.on_step: Callable[[float], None] | None = None
         self.tracks = np.zeros(16, TRACK)
         self.sums = np.zeros((16, POTS, CLASSES + len(members)))
         self.count = 0
         self.suspects = SuspectPlaces()
+
+    def set_sensitivity(self, sensitivity: Sensitivity) -> None:
+        """Work out the evidence that is `needed` at each place. Where stretches overlap, the keenest wins."""
+        factors = np.zeros(len(self.positions_m))
+        for from_m, to_m, factor in sensitivity:
+            inside = (self.positions_m >= from_m - self.pitch_m / 2) & (self.positions_m <= to_m + self.pitch_m / 2)
+            factors[inside] = np.maximum(factors[inside], factor)
+        self.needed = self.evidence / np.where(factors > 0, factors, 1)
 
     def push(self, scores: Scores) -> list[Event]:
         """The events that have ended."""

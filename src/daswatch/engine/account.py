@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from daswatch import wording
-from daswatch.alarms.faults import CLASS_OF, Fault, faults_of
+from daswatch.alarms.faults import CLASS_OF, STILL_WATCHED, Fault, faults_of, still_watched
 from daswatch.alarms.tracker import AlarmTracker
 from daswatch.cover.check import DEAD_M, span_of
 from daswatch.cover.findings import Finding, Reason, Span, merged, overlap_m, without
 from daswatch.cover.ledger import Entry, Ledger, Part, partition
 from daswatch.engine.reports import Report, on_fibre
+from daswatch.engine.stand_ins import StandIns
 from daswatch.io.timeline import PATIENCE_S, Placement
 from daswatch.types import COVER_FAULTS, DATA_LOSS, Event, Json, from_seconds, iso
 
@@ -61,8 +62,9 @@ class FibreAccount:
         finished: The events that have ended, for the caller to take.
     """
 
-    def __init__(self, tracker: AlarmTracker) -> None:
+    def __init__(self, tracker: AlarmTracker, stand_ins: StandIns | None = None) -> None:
         self.tracker = tracker
+        self.stand_ins = stand_ins
         self.stretches: dict[int, Stretch] = {}
         self.ledger = Ledger()
         self.late_ledger = Ledger()
@@ -170,9 +172,11 @@ class FibreAccount:
     def fall_silent(self, silent_s: float, detail: str) -> None:
         """By the machine's clock, no samples have come for too long. Other faults stay as they were last known."""
         since_s = datetime.now(UTC).timestamp() - silent_s if self.until_s is None else self.until_s
+        parts = self._with_stand_ins(self._no_data(since_s, detail))
+        detail += still_watched(parts)
         self.loss = Fault(DATA_LOSS, from_seconds(since_s), from_seconds(since_s + silent_s), detail)
         self.loss_clears_s = self.counted_s
-        self._enter_no_data(since_s, since_s + silent_s, detail)
+        self.ledger.enter(parts, since_s, since_s + silent_s)
         self.tracker.set_faults([DATA_LOSS], [self.loss])
 
     def accept(self, who: str, last_known: Sequence[Span]) -> None:
@@ -218,13 +222,15 @@ class FibreAccount:
         )
         self.loss = Fault(DATA_LOSS, start, end, detail)
         self.loss_clears_s = self.counted_s + CLEAR_AFTER_S * len(self._fresh())
-        self._enter_no_data(start.timestamp(), end.timestamp(), detail)
+        self.ledger.enter(self._no_data(start.timestamp(), detail), start.timestamp(), end.timestamp())
         self.until_s = end.timestamp()
         self.tracker.set_faults([DATA_LOSS], [self.loss])
 
-    def _enter_no_data(self, start_s: float, end_s: float, detail: str) -> None:
-        parts = [Part(span, Finding(Reason.NO_DATA, *span, start_s, detail)) for span in self.expected]
-        self.ledger.enter(parts, start_s, end_s)
+    def _no_data(self, since_s: float, detail: str) -> list[Part]:
+        return [Part(span, Finding(Reason.NO_DATA, *span, since_s, detail)) for span in self.expected]
+
+    def _with_stand_ins(self, parts: list[Part]) -> list[Part]:
+        return self.stand_ins.mark(self.tracker.rules.fibre.name, parts) if self.stand_ins else parts
 
     def _advance(self, report: Report, patience_s: float) -> float:
         """Move `until_s` on, and return from when the ledger is to be written."""
@@ -243,7 +249,7 @@ class FibreAccount:
         findings += [finding for stretch in fresh for finding in self._findings(stretch)]
         findings = _as_one_cut([*findings, *self._unrefuted(fresh)], self.heard, fresh)
         findings += self._absent(fresh, start_s, patience_s)
-        parts = partition(self.expected, findings)
+        parts = self._with_stand_ins(partition(self.expected, findings))
         self.ledger.enter(parts, start_s, now_s)
         zones = [(zone.from_m, zone.to_m) for zone in rules.zones]
         self.tracker.set_faults(PLACED_FAULTS, faults_of(parts, zones, now_s))
@@ -277,7 +283,7 @@ class FibreAccount:
             if any(report and _tells_of(report, reason) for report in reports):
                 continue
             if reason in LASTING or (reports and reason in (Reason.DEAD, Reason.STALE, Reason.DISORDERED)):
-                yield Finding(reason, from_m, to_m, alarm.start.timestamp(), alarm.detail)
+                yield Finding(reason, from_m, to_m, alarm.start.timestamp(), alarm.detail.partition(STILL_WATCHED)[0])
 
     def _absent(self, fresh: Sequence[Stretch], now_s: float, patience_s: float | None) -> Iterator[Finding]:
         """What should be heard and is not. One stretch may come a file after another, so it is first awaited."""

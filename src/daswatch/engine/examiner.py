@@ -90,12 +90,15 @@ class Examiner:
         """The remaining events. Raises `NotExaminedError` if the run was too short or too dead to judge."""
         return self._retire() + self.detector.flush()
 
-    def switch(self, model: Model, rules: Rules) -> list[Event]:
+    def use_rules(self, rules: Rules) -> None:
+        self.rules = rules
+        self.detector.set_sensitivity(rules.sensitivity)
+
+    def switch(self, model: Model) -> list[Event]:
         """Go on with another model. Both run side by side until the new one has heard enough."""
         finished = self._retire()
         old = self.detector
-        self.rules = rules
-        self.detector = _detector(model, rules, old.device, old.on_levels)
+        self.detector = _detector(model, self.rules, old.device, old.on_levels)
         self.detector.inherit(old)
         self.health = None
         old.on_levels = None

@@ -47,6 +47,16 @@ class FibreMemory:
         others = [one for one in self.checks if not one.layout.matches(check.layout)]
         self.checks = [*others[1 - MOST_RUNS :], check]
 
+    def leave_out(self, left_out: Sequence[Span], in_use: Sequence[FibreCheck]) -> list[FibreCheck]:
+        """Go on with other stretches left out. Returns the checks that take the place of those `in_use`."""
+        self.left_out = left_out
+        successors = {}
+        for check in {*self.checks, *in_use}:
+            check.unwatched = left_out
+            successors[check] = check.as_now_watched()
+        self.checks = [successors[check] for check in self.checks]
+        return [successors[check] for check in in_use]
+
     def pack(self) -> bytes:
         return pack_checks(self.checks)
 

@@ -112,14 +112,24 @@ class FibreWatcher:
         for run in list(self.examiners):
             self.close(run)
 
-    def switch(self, model: Model, rules: Rules) -> None:
+    def switch(self, model: Model) -> None:
+        """Catch up with the tracker's rules, and go on with `model`. No track is lost."""
+        rules = self.rules
+        examiners = self.examiners.values()
+        finished = []
         with self.observer.turn:
-            finished = [event for examiner in self.examiners.values() for event in examiner.switch(model, rules)]
+            for examiner in examiners:
+                examiner.use_rules(rules)
+                if model.hash != self.model.hash:
+                    finished += examiner.switch(model)
         with self.observer.lock:
             self.model = model
-            self.account.tracker.rules = rules
             self.account.tracker.model = model.hash
             self.account.hear_finished(finished)
+            if rules.left_out != self.memory.left_out:
+                checks = self.memory.leave_out(rules.left_out, [examiner.check for examiner in examiners])
+                for examiner, check in zip(examiners, checks, strict=True):
+                    examiner.check = check
 
     def accept(self, who: str) -> None:
         """Take the fibre as it now is, on a person's word."""

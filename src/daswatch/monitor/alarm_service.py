@@ -7,23 +7,27 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
 from daswatch.alarms.alarm import Alarm, Change, headline
+from daswatch.alarms.echoes import Echoes
 from daswatch.alarms.life_cycle import Happening
 from daswatch.alarms.tracker import AlarmTracker
 from daswatch.datasets.tables import as_row
 from daswatch.errors import ConflictError, StoreDamagedError, StoreError, StoreRefusedError, UsageError
-from daswatch.outputs.worker import OutputWorker, Pulse
+from daswatch.outputs.kinds import workers_of
+from daswatch.outputs.sender import Surroundings
+from daswatch.outputs.worker import OutputWorker
 from daswatch.site.file import Site
 from daswatch.site.rules import Rules
+from daswatch.store import queues
 from daswatch.store.batch import Batch, Rejection
 from daswatch.store.salvage import salvage
 from daswatch.store.store import Store
-from daswatch.types import Event, Json
+from daswatch.types import OWN_FAULTS, Event, Json
 
 ACTIONS = {
     "acknowledge": Happening.ACKNOWLEDGED,
@@ -33,6 +37,7 @@ ACTIONS = {
     "note": Happening.NOTED,
 }
 START_WAIT_S = 5.0  # for a backup to let go of the store; after that, watching matters more
+CLOSING_S = 2.0  # for the outputs to say goodbye and let go of their ports
 LOG_LEVELS = {"moved": logging.DEBUG, "continued": logging.DEBUG, "opened": logging.WARNING}
 
 log = logging.getLogger(__name__)
@@ -50,17 +55,20 @@ class AlarmService:
         trackers: One for each fibre by its name, and under None the one for the site as a whole.
         gatherers: Each adds to `pending` what it has, just before a save.
         readers: Each takes what it needs from a store that could not be opened at the start, once it can.
+        listeners: Each is told of every change as it is made.
         trouble: Why the last save failed.
+        recent: The alarms from before the start that no tracker has taken yet.
         count: How many changes there have been since the start.
     """
 
-    def __init__(self, site: Site, pulse: Pulse) -> None:
+    def __init__(self, site: Site, pulse: Callable[[], Json | None]) -> None:
         self.store = Store(site.store, write=True)
         self.spool = site.beside_store("unsaved.jsonl")
         self.is_known = site.beside_store("reserve").exists() or site.beside_store("state").exists()
         self.lock = threading.RLock()
         self.saving = threading.Lock()
         self.trackers: dict[str | None, AlarmTracker] = {}
+        self.echoes = Echoes()
         self.gatherers: list[Callable[[Batch], None]] = []
         self.readers: list[Callable[[], None]] = []
         self.pending = Batch()
@@ -69,8 +77,9 @@ class AlarmService:
         self.trouble: StoreError | None = None
         self.was_salvaged = False
         self.is_open = False
-        self.stopped = threading.Event()
-        self.workers = [OutputWorker(output, self._delivered, pulse, self.stopped) for output in site.outputs]
+        self.listeners: list[Callable[[Change], None]] = []
+        self.surroundings = Surroundings(site, self.alarm, pulse)
+        self.workers = workers_of(self.surroundings, site, self._delivered)
         self.recent: list[Alarm] = []
 
     def open(self) -> None:
@@ -97,15 +106,65 @@ class AlarmService:
             worker.start()
 
     def close(self) -> None:
-        self.stopped.set()
+        for worker in self.workers:
+            worker.stop.set()
+        deadline = time.monotonic() + CLOSING_S
+        for worker in self.workers:
+            worker.join(max(0, deadline - time.monotonic()))
         self.save()
         self.store.database.close()
 
+    def set_outputs(self, site: Site) -> None:
+        """Go on with the outputs of other settings. If that cannot be stored, it raises and changes nothing."""
+        if site.outputs != self.surroundings.site.outputs:
+            kept = {worker.key: worker for worker in self.workers}
+            workers = workers_of(self.surroundings, site, self._delivered)
+            workers = [
+                kept[one.key] if one.key in kept and kept[one.key].output == one.output else one for one in workers
+            ]
+            if not self.save():
+                raise StoreError(f"outputs can change only while the store can be written: {self.trouble}")
+            with self.saving:  # so that no message falls between the queues that are read and those that are handed on
+                self._replace_workers(workers)
+        self.surroundings.site = site
+
+    def _replace_workers(self, workers: list[OutputWorker]) -> None:
+        new = [worker for worker in workers if worker not in self.workers]
+        leaving = [worker for worker in self.workers if worker not in workers]
+        self._load_queues(workers, new)
+        with self.lock:
+            self.workers = workers
+            for worker in leaving:
+                worker.stop.set()
+            for worker in new:
+                worker.forerunners = leaving
+                worker.start()
+
+    def _load_queues(self, workers: Sequence[OutputWorker], new: Sequence[OutputWorker]) -> None:
+        stored = queues.register(self.store.database, {worker.key: worker.role for worker in workers})
+        for worker in new:
+            worker.added_s = stored[worker.key].added_s
+            worker.add(stored[worker.key].messages)
+
     def add_tracker(self, rules: Rules, model: str) -> AlarmTracker:
+        """A fibre that has left the site file and come back has its old one."""
         name = rules.fibre.name
-        alarms = [alarm for alarm in self.recent if alarm.fibre == name]
-        self.trackers[name] = AlarmTracker(rules, model, self._changed, alarms, lambda id: bool(self.alarm(id)))
+        if name not in self.trackers:
+            alarms = [alarm for alarm in self.recent if alarm.fibre == name]
+            self.recent = [alarm for alarm in self.recent if alarm.fibre != name]
+            self.trackers[name] = AlarmTracker(rules, model, self._changed, alarms, lambda id: bool(self.alarm(id)))
+            self.echoes.add(self.trackers[name])
+        self.trackers[name].rules = rules
         return self.trackers[name]
+
+    def end_all_but_of(self, fibres: Collection[str | None]) -> None:
+        """End the alarms of fibres that have left the site file. Hold `lock`."""
+        for alarm in (*self.recent, *self.alarms):
+            is_the_sites = alarm.fibre is None and alarm.label in OWN_FAULTS
+            if alarm.ongoing and alarm.fibre not in fibres and not is_the_sites:
+                tracker = self.trackers.get(alarm.fibre) or self.trackers[None]
+                tracker.tell(alarm, Happening.ENDED, note="its fibre is no longer in the site file")
+        self.recent = []
 
     def read(self, query: Callable[[], Value], default: Value) -> Value:
         """A store that is in trouble is not asked, since it may keep detection waiting."""
@@ -144,7 +203,7 @@ class AlarmService:
         """Every event is recorded, with why it raised no alarm if it did not."""
         for event in events:
             ruling = tracker.rules.judge(event, tracker.doubt)
-            alarm = tracker.owners.get(event.id)
+            alarm = tracker.alarm_of(event.id)
             about = {"zone": ruling.zone, "alarm": alarm, "reason": None if alarm else ruling.reason}
             row = as_row(event) | tracker.rules.placed(event.position_m, event.end_position_m) | about
             row.pop("file", None)
@@ -192,9 +251,7 @@ class AlarmService:
     def _open(self) -> None:
         if not self.is_open:
             self.store.database.open()
-            backlog = self.store.undelivered([worker.key for worker in self.workers])
-            for worker in self.workers:
-                worker.add(backlog[worker.key])
+            self._load_queues(self.workers, self.workers)
             self.is_open = True
 
     def _record(self, batch: Batch) -> None:
@@ -259,6 +316,8 @@ class AlarmService:
         self.count += 1
         self.pending.add_change(change)
         self.unsent.append(change)
+        for listener in self.listeners:
+            listener(change)
 
     def _send(self, count: int) -> None:
         """Hand the outputs the first `count` changes, if they have not had them."""
@@ -280,7 +339,7 @@ class AlarmService:
 
     def _delivered(self, worker: OutputWorker, message: Json, rejection: str | None) -> None:
         with self.lock:
-            self.pending.delivered[worker.key] = message
+            self.pending.delivered.append((worker.key, message))
             if rejection:
                 self.pending.rejections.append(Rejection(worker.name, time.time(), rejection, message))
 

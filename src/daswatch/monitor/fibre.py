@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import logging
 import math
-import queue
 import threading
 import time
 from collections import deque
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from daswatch import wording
@@ -21,16 +20,20 @@ from daswatch.detection.detector import LevelWatcher
 from daswatch.engine.account import FibreAccount
 from daswatch.engine.examiner import Examiner
 from daswatch.engine.reports import Report
+from daswatch.engine.stand_ins import StandIns
 from daswatch.engine.watcher import FibreWatcher, Observer
 from daswatch.errors import NotExaminedError, OutputError
 from daswatch.io.timeline import Run, Timeline
 from daswatch.models.model import Model
 from daswatch.monitor import acceptance, checkpoint
 from daswatch.monitor.alarm_service import AlarmService
+from daswatch.monitor.change_log import ChangeLog
 from daswatch.monitor.clock import ClockCheck
 from daswatch.monitor.evidence import Evidence
 from daswatch.monitor.recent import Recent
-from daswatch.site.rules import Rules
+from daswatch.site.fibres import Fibre
+from daswatch.site.file import Site
+from daswatch.site.rules import NO_DOUBT, Rules
 from daswatch.sources.source import Delivery, LiveSource
 from daswatch.store.batch import Batch
 from daswatch.types import CLOCK, FALLING_BEHIND, FIBRE_CUT, Block, Event, Layout, from_seconds, iso
@@ -47,6 +50,18 @@ SHOWN_EVENTS = 400
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Shared:
+    """What all the fibres of a monitor use. `turn` is held around every use of a detector."""
+
+    service: AlarmService
+    evidence: Evidence
+    changes: ChangeLog
+    stand_ins: StandIns
+    turn: AbstractContextManager[object]
+    device: str
+
+
 class MonitoredFibre(Observer):
     """`run` reads the source and examines it. Other threads read the attributes, and call `supervise`.
 
@@ -57,32 +72,25 @@ class MonitoredFibre(Observer):
         failures: What is broken, by its cause.
     """
 
-    def __init__(
-        self,
-        rules: Rules,
-        model: Model,
-        source: LiveSource | None,
-        service: AlarmService,
-        evidence: Evidence,
-        turn: AbstractContextManager[object],
-    ) -> None:
-        self.site = rules.site
-        self.settings = rules.fibre
+    def __init__(self, rules: Rules, model: Model, source: LiveSource | None, shared: Shared) -> None:
         self.name = rules.fibre.name
         self.key = self.name or ""  # in the store
         self.source = source
-        self.service = service
-        self.evidence = evidence
+        self.service = service = shared.service
+        self.evidence = shared.evidence
+        self.changes = shared.changes
         self.lock = service.lock
-        self.turn = turn
-        self.account = FibreAccount(service.add_tracker(rules, model.hash))
-        self.watcher = FibreWatcher(self.account, model, self.site.device, self)
+        self.turn = shared.turn
+        self.account = FibreAccount(service.add_tracker(rules, model.hash), shared.stand_ins)
+        self.watcher = FibreWatcher(self.account, model, shared.device, self)
         self.timeline = Timeline()
         self.clock = ClockCheck()
         self.recents: dict[int, Recent] = {}
         self.last_recents: list[Recent] = []
         self.finished: deque[Event] = deque(maxlen=SHOWN_EVENTS)
-        self.models: queue.SimpleQueue[tuple[Model, Rules]] = queue.SimpleQueue()
+        self.next_model: Model | None = None  # it is set whenever the model or the rules have changed
+        self.next_sources: deque[LiveSource | None] = deque()
+        self.is_retired = False
         self.heard = self.looped = self.kept_up = self.checkpointed = time.monotonic()
         self.heard_at_s = time.time()  # the same, on the machine's clock and across restarts
         self.deliveries = 0
@@ -98,6 +106,24 @@ class MonitoredFibre(Observer):
         service.gatherers.append(self._gather)
         service.readers.append(self._read_the_store)
         self._read_the_store()
+
+    @property
+    def site(self) -> Site:
+        return self.account.tracker.rules.site
+
+    @property
+    def settings(self) -> Fibre:
+        return self.account.tracker.rules.fibre
+
+    @property
+    def is_live(self) -> bool:
+        """Whether its data is meant to have the machine's time."""
+        return self._checks_clock and not (self.settings.source and self.settings.source.replay)
+
+    @property
+    def data_time(self) -> datetime | None:
+        """How far the alarms have got, even if that was before a restart."""
+        return None if self.account.until_s is None else from_seconds(self.account.until_s)
 
     @property
     def now(self) -> datetime | None:
@@ -118,20 +144,35 @@ class MonitoredFibre(Observer):
         patience_s = (self.settings.source and self.settings.source.silence_s) or self.source.patience_s()
         return time.monotonic() - self.heard > patience_s
 
+    def use(self, model: Model, rules: Rules) -> None:
+        """Hold `lock`. The rules judge events at once, and the fibre's own thread takes up the rest."""
+        self.account.tracker.rules = rules
+        self.next_model = model
+
     def run(self, stop: threading.Event) -> None:
         try:
             self._resume()
-            while not stop.is_set():
+            while not stop.is_set() and not self.is_retired:
                 self.looped = time.monotonic()
                 try:
                     self._step(stop)
                 except Exception as error:  # whatever it is, the fibre must go on being watched
                     self._fail(error)
                     stop.wait(1)
+            if self.is_retired:
+                self.watcher.finish()
             self._checkpoint()
         finally:
             if self.source:
                 self.source.close()
+
+    def leave(self) -> None:
+        """After its thread has ended, for a fibre that is no longer in the site file. Hold `lock`."""
+        self._gather(self.service.pending)
+        self.service.gatherers.remove(self._gather)
+        self.service.readers.remove(self._read_the_store)
+        if self.account.stand_ins:
+            self.account.stand_ins.heard.pop(self.name, None)
 
     def supervise(self) -> None:
         """Raise and end the faults that only the machine's clock can show. Hold `lock`."""
@@ -237,9 +278,9 @@ class MonitoredFibre(Observer):
             check.freshness = Freshness(check.layout.channels)  # a folder is about to be read again
 
     def _step(self, stop: threading.Event) -> None:
-        while not self.models.empty():
-            self.watcher.switch(*self.models.get())
-            log.info("%sSwitched to model %s", self._prefix, self.watcher.model.hash)
+        self._take_up_changes()
+        while self.next_sources:
+            self._change_source(self.next_sources.popleft())
         if who := acceptance.requested_by(self.site, self.settings):
             self._accept(who)
         if self.source is None or self.is_done:
@@ -249,6 +290,7 @@ class MonitoredFibre(Observer):
             started = time.monotonic()
             self.is_examining = True
             try:
+                self._take_up_changes()
                 self._examine(delivery)
             finally:
                 self.is_examining = False
@@ -265,6 +307,28 @@ class MonitoredFibre(Observer):
             log.info("%sThe replay has ended", self._prefix)
         if self._wants_checkpoint():
             self._checkpoint()
+
+    def _take_up_changes(self) -> None:
+        with self.lock:
+            model = self.next_model
+            self.next_model = None
+        if model is None:
+            return
+        if model.hash != self.watcher.model.hash:
+            log.info("%sSwitched to model %s", self._prefix, model.hash)
+        self.watcher.switch(model)
+
+    def _change_source(self, source: LiveSource | None) -> None:
+        """The timeline goes on, so it finds any gap or overlap between the two."""
+        old = self.source
+        if old and source and type(old) is type(source):
+            source.resume(old.bookmark())
+        if old:
+            old.close()
+        self.source = source
+        self.is_done = source is None
+        self.heard = self.kept_up = time.monotonic()
+        log.info("%sNow reading %s", self._prefix, source.name if source else "nothing")
 
     def _examine(self, delivery: Delivery) -> None:
         block = delivery.block
@@ -285,8 +349,8 @@ class MonitoredFibre(Observer):
         placement = self.timeline.place(delivery.segment, repeats, datetime.now(UTC))
         if placement.skip >= len(block.samples):
             return
-        if self._checks_clock and not placement.late:
-            self.account.tracker.doubt = self.clock.note(delivery)
+        if not placement.late:
+            self.account.tracker.doubt = self.clock.note(delivery) if self._checks_clock else NO_DOUBT
         self._turn_to(delivery.file)
         new = replace(block.cut(placement.skip), start=placement.start)
         self.watcher.push(placement, new, self.heard_until_s)
@@ -304,7 +368,7 @@ class MonitoredFibre(Observer):
     def _accept(self, who: str) -> None:
         acceptance.withdraw(self.site, self.settings)
         self.watcher.accept(who)
-        log.info("%s%s accepted the fibre as it now is", self._prefix, who)
+        self.changes.add(who, "settings", f"accepted {f'fibre {self.name}' if self.name else 'the fibre'} as it now is")
         with self.lock:
             self.service.pending.fingerprints[self.key] = self.watcher.memory.pack()
         self._checkpoint()

@@ -1,4 +1,4 @@
-"""Delivering messages: a thread for each output, at least once and in order. It never waits for the store."""
+"""The thread of an output, of whatever kind, and how it is doing."""
 
 from __future__ import annotations
 
@@ -7,114 +7,104 @@ import json
 import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from daswatch.outputs.senders import HEARTBEAT, SENDERS, RejectedError, secrets_of
+from daswatch import wording
+from daswatch.outputs.sender import Surroundings
 from daswatch.site.destinations import Output
-from daswatch.site.file import Site
-from daswatch.types import SEVERITIES, Json, iso
+from daswatch.types import Json
 
 FIRST_RETRY_S = 0.25
 LAST_RETRY_S = 5.0
 REMIND_S = 600.0
-IDLE_S = 0.2
-LONGEST_ERROR = 200  # characters
+LONGEST_ERROR = 300  # characters
+FORERUNNER_S = 12.0  # a little more than a message may take
 
 log = logging.getLogger(__name__)
 
-Pulse = Callable[[], Json | None]  # what a heartbeat says; None while the monitor is stuck
-Done = Callable[["OutputWorker", Json, str | None], None]  # is told a message, and why it was rejected if it was
 
+class OutputWorker(threading.Thread, ABC):
+    """It never waits for the store.
 
-def check_secrets(site: Site) -> None:
-    for k, output in enumerate(site.outputs, start=1):
-        try:
-            secrets_of(output)
-        except KeyError as error:  # the name is not quoted, in case a secret was written in its place
-            raise site.mistake(
-                f"outputs[{k}].{error.args[0]}", "names an environment variable that is not set"
-            ) from None
+    Attributes:
+        key: Its name in the store.
+        failure: Why it has been failing since `failing_since`.
+        added_s: When it was first used, in POSIX time.
+        forerunners: Workers that it replaces, which must first let go of their ports and connections.
+    """
 
-
-class OutputWorker(threading.Thread):
-    """`key` names the output in the store, and `error` is why it has been failing since `failing_since`."""
-
-    def __init__(self, output: Output, on_done: Done, pulse: Pulse, stop: threading.Event) -> None:
-        super().__init__(name=f"{output.kind} {output.address.netloc}", daemon=True)  # a path may hold a token
+    def __init__(self, output: Output, surroundings: Surroundings, recipient: str = "") -> None:
+        super().__init__(name=f"{output.title} to {recipient}" if len(output.to) > 1 else output.title, daemon=True)
         self.output = output
-        self.on_done = on_done
-        self.pulse = pulse
-        self.stop = stop
-        where = [output.kind, output.address, output.topic, output.to]
-        self.key = hashlib.blake2s(json.dumps(where).encode(), digest_size=8).hexdigest()
-        self.secrets = secrets_of(output)
-        self.send = SENDERS[output.kind](output, self.secrets)
-        self.queue: deque[Json] = deque()
-        self.news = threading.Condition()
-        self.error: str | None = None
+        self.surroundings = surroundings
+        self.key = key_of(output, recipient)
+        self.stop = threading.Event()
+        self.failure: str | None = None
         self.failing_since: datetime | None = None
-        self.reminded = self.beaten = -REMIND_S
+        self.reminded = -REMIND_S
+        self.added_s = time.time()
+        self.forerunners: Sequence[OutputWorker] = ()
+
+    @property
+    def role(self) -> str:
+        """Only an output with the same role can take the place of another."""
+        if self.output.is_a_server:
+            return self.output.kind
+        return "escalation" if self.output.unacknowledged_s else "message"
+
+    @property
+    def error(self) -> str | None:
+        return self.failure
+
+    @property
+    def down_since(self) -> datetime | None:
+        return self.failing_since
 
     @property
     def waiting(self) -> int:
-        return len(self.queue)
+        """How many messages it has still to send."""
+        return 0
 
-    def add(self, messages: Sequence[Json]) -> None:
-        with self.news:
-            self.queue += messages
-            self.news.notify()
+    @property
+    def is_busy(self) -> bool:
+        """Whether it is about to deliver something."""
+        return False
 
     def run(self) -> None:
-        retry_s = FIRST_RETRY_S
-        while not self.stop.is_set():
-            try:
-                if self.queue:
-                    self._deliver(self.queue[0])
-                    self.queue.popleft()
-                else:
-                    self._idle()
-                retry_s = FIRST_RETRY_S
-            except Exception as error:  # whatever a network library raises, the message must wait and not be lost
-                self._failed(error)
-                self.stop.wait(retry_s)
-                retry_s = min(2 * retry_s, LAST_RETRY_S)
+        for forerunner in self.forerunners:
+            if forerunner.output.kind == self.output.kind:
+                forerunner.join(FORERUNNER_S)
+        self.forerunners = ()
+        self.work()
 
-    def _deliver(self, message: Json) -> None:
-        rejection = None
-        if SEVERITIES.index(message["severity"]) >= SEVERITIES.index(self.output.min_severity):
-            try:
-                self.send(message)
-            except RejectedError as error:
-                rejection = str(error)
-                log.error("%s rejected a message of alarm %s, which is set aside: %s", self.name, message["id"], error)
-            self._succeeded()
-        self.on_done(self, message, rejection)
+    @abstractmethod
+    def work(self) -> None:
+        """Until `stop` is set."""
 
-    def _idle(self) -> None:
-        """A heartbeat is never queued, since a late one would be a lie."""
-        period_s = self.output.heartbeat_s
-        if period_s and time.monotonic() - self.beaten >= period_s and (pulse := self.pulse()):
-            self.beaten = time.monotonic()
-            self.send({"id": HEARTBEAT, "class": HEARTBEAT, "changed": iso(datetime.now(UTC)), **pulse})
-            self._succeeded()
-        with self.news:
-            self.news.wait_for(lambda: self.queue, IDLE_S)
+    @abstractmethod
+    def add(self, messages: Sequence[Json]) -> None:
+        """From any thread."""
 
-    def _succeeded(self) -> None:
-        if self.error:
+    def note_success(self) -> None:
+        if self.failure:
             log.info("%s is up again", self.name)
-        self.error = self.failing_since = None
+        self.failure = None
+        self.failing_since = None
 
-    def _failed(self, error: Exception) -> None:
-        cause = str(error) or type(error).__name__
-        for secret in (*self.secrets.values(), self.output.address.path[1:], self.output.address.query):
-            if len(secret) > 3:
-                cause = cause.replace(repr(secret)[1:-1], "...")
-        cause = cause[:LONGEST_ERROR]
-        if self.error is None or time.monotonic() - self.reminded > REMIND_S:
+    def note_failure(self, cause: str) -> None:
+        cause = wording.encodable(cause[:LONGEST_ERROR])
+        if self.failure is None or time.monotonic() - self.reminded > REMIND_S:
             self.reminded = time.monotonic()
             log.warning("%s is down, with %d waiting; it will be retried: %s", self.name, self.waiting, cause)
-        self.error = cause
+        self.failure = cause
         self.failing_since = self.failing_since or datetime.now(UTC)
+
+
+def key_of(output: Output, recipient: str) -> str:
+    """Outputs that share an address differ in what they are sent, and need a queue each."""
+    where = [output.kind, output.address, output.topic, [recipient] if recipient else []]
+    manner = [output.unacknowledged_s is not None, output.zones, output.changes, output.template]
+    own = [*where, *manner] if any(manner) else where
+    return hashlib.blake2s(json.dumps(own).encode(), digest_size=8).hexdigest()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property
 from itertools import pairwise, takewhile
@@ -31,7 +31,16 @@ QUIET_VEHICLE_S = 4.0  # for this long, and is not labelled
 WEATHER_CHANCE = 0.15  # of wind, and of rain
 STORM_CHANCE = 0.4  # that rain is a downpour, and that it comes with thunder
 COMMON_MODE_CHANCE = 0.3
+CUT_RMS = 1e-3  # of the samples beyond a cut, where the noise floor is about 1
 USUAL_S = 60  # the usual level is the median of so much
+
+
+@dataclass(frozen=True)
+class Cut:
+    """From `start_s` into the recording, nothing comes from beyond `position_m` but the receiver's own noise."""
+
+    position_m: float
+    start_s: float
 
 
 class Scene:
@@ -48,6 +57,7 @@ class Scene:
         start: datetime = START,
         over_background: bool | Literal["at the time"] = False,
         harmless: Sequence[Stray] = (),
+        cuts: Sequence[Cut] = (),
     ) -> None:
         """`traffic` is the site's own, or none, or the trips that are given. `weather` is wind and rain; left out,
         each comes by chance, and a storm has a downpour and thunder. `harmless` adds to the site's own strays.
@@ -61,6 +71,7 @@ class Scene:
         self.duration_s = duration_s
         self.weather = weather
         self.start = start
+        self.cuts: Sequence[Cut] = ()  # until the threats have been scaled to the sound fibre
         rng = np.random.default_rng([seed, 1])
         ends_m = (self.layout.first_channel_m, self.layout.last_channel_m)
         self.strays = [*strays(rng, site.ground, *ends_m, duration_s, site.strays_per_km_hour), *harmless]
@@ -80,6 +91,7 @@ class Scene:
         self.staged: list[StagedThreat] = [stage(rng, site, threat, noise_level) for threat in threats]
         self.sources += [one.source for one in self.staged]
         del self._heard_frames
+        self.cuts = cuts
         self.labels.sort(key=lambda label: label.start)
 
     @property
@@ -103,6 +115,10 @@ class Scene:
             for field in fields:
                 field.add_to(samples, done)
             add_glitches(rng, samples, layout.rate_hz, site.glitches_per_channel_hour)
+            for cut in self.cuts:
+                first_channel = np.searchsorted(layout.positions_m, cut.position_m)
+                beyond = samples[first_channel:, max(0, round(cut.start_s * layout.rate_hz) - done) :]
+                beyond[:] = rng.normal(0, CUT_RMS, beyond.shape)
             start = self.start + timedelta(seconds=done / layout.rate_hz)
             yield Block.of(np.ascontiguousarray(samples.T), layout, start)
             done += samples.shape[1]

@@ -9,10 +9,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from daswatch.errors import InputError, SiteError, UsageError
-from daswatch.files import PathLike
+from daswatch.files import PathLike, Stamp, stamp_of
 from daswatch.io.hints import Hints
 from daswatch.site.destinations import Console, Output
 from daswatch.site.fibres import Fibre, Source
@@ -42,6 +42,8 @@ class Site(Table):
     outputs: list[Output] = Field(default_factory=list)
     console: Console | None = None
     path: Path = Field(Path("site.toml"), alias="__path__")
+    _routes: dict[str | None, Route] = PrivateAttr(default_factory=dict)
+    _stamps: dict[Path, Stamp] = PrivateAttr(default_factory=dict)
 
     @field_validator("timezone")
     @classmethod
@@ -77,11 +79,34 @@ class Site(Table):
                     )
         for table, stretches in (("zones", self.zones), ("works", self.works), ("ignore", self.ignore)):
             for k, stretch in enumerate(stretches, start=1):
-                needs_one = len(names) > 1 and stretch.from_kp is None
-                if stretch.fibre not in names and (stretch.fibre is not None or needs_one):
-                    known = f"one of {', '.join(map(str, names))}" if names else "left out, as there are no [[fibres]]"
-                    raise ValueError(f"{table}[{k}].fibre: must be {known}")
+                self.check_fibre_of(stretch, f"{table}[{k}].fibre")
         return self
+
+    @model_validator(mode="after")
+    def _addresses_are_clear(self) -> Self:
+        """Zones that share a name are one zone to the control room."""
+        names: dict[int, str] = {}
+        addresses: dict[str, int] = {}
+        for k, zone in enumerate(self.zones, start=1):
+            if zone.address is None:
+                continue
+            if names.setdefault(zone.address, zone.name) != zone.name:
+                raise ValueError(f"zones[{k}].address: {zone.address} is already that of {names[zone.address]!r}")
+            if addresses.setdefault(zone.name, zone.address) != zone.address:
+                raise ValueError(f"zones[{k}].address: a zone of the same name has {addresses[zone.name]}")
+        return self
+
+    def check_fibre_of(self, stretch: Stretch, key: str) -> None:
+        names = [fibre.name for fibre in self.listed_fibres]
+        needs_one = len(names) > 1 and stretch.from_kp is None
+        if stretch.fibre not in names and (stretch.fibre is not None or needs_one):
+            known = f"one of {', '.join(map(str, names))}" if names else "left out, as there are no [[fibres]]"
+            raise ValueError(f"{key}: must be {known}")
+
+    @property
+    def stamps(self) -> dict[Path, Stamp]:
+        """The files that these settings were read from, as they then were."""
+        return self._stamps
 
     @property
     def fibres(self) -> list[Fibre]:
@@ -119,13 +144,18 @@ class Site(Table):
         return any(fibre.route for fibre in self.fibres)
 
     def route_of(self, fibre: Fibre) -> Route | None:
+        """It is read once, so a later edit of its file does not change these settings."""
         if fibre.route is None:
             return None
-        crs = fibre.route_crs or self.route_crs
-        try:
-            return read_route(fibre.route, crs, fibre.route_spacing_m or self.route_spacing_m, fibre.name)
-        except InputError as error:
-            raise self.mistake(self.key_of(fibre, "route"), error) from error
+        if fibre.name not in self._routes:
+            crs = fibre.route_crs or self.route_crs
+            spacing_m = fibre.route_spacing_m or self.route_spacing_m
+            self._stamps.setdefault(fibre.route, stamp_of(fibre.route))
+            try:
+                self._routes[fibre.name] = read_route(fibre.route, crs, spacing_m, fibre.name)
+            except InputError as error:
+                raise self.mistake(self.key_of(fibre, "route"), error) from error
+        return self._routes[fibre.name]
 
     def instant(self, time: datetime) -> datetime:
         """A time without a zone is the site's."""
@@ -134,6 +164,11 @@ class Site(Table):
     def beside_store(self, what: str) -> Path:
         """The monitor's other files are named after the store."""
         return self.store.with_name(f"{self.store.stem}-{what}")
+
+    @property
+    def lock_path(self) -> str:
+        """A monitor holds this file for as long as it uses the store."""
+        return f"{self.store.resolve()}.lock"
 
     def file_of(self, fibre: Fibre, what: str) -> Path:
         """One of a fibre's own files. Its name may be any text, so the file has a hash of it."""
@@ -148,6 +183,7 @@ def load_site(path: PathLike | Site) -> Site:
     if isinstance(path, Site):
         return path
     path = Path(path)
+    stamp = stamp_of(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SiteError(f"{path}: is past the limit of {MAX_BYTES // 2**20} MiB for a site file")
@@ -161,11 +197,12 @@ def load_site(path: PathLike | Site) -> Site:
         hint = f"; {BACKSLASH_HINT}" if "\\" in error.doc.split("\n")[error.lineno - 1] else ""
         raise SiteError(f"{path}: is not TOML: {error}{hint}") from error
     except ValidationError as error:
-        raise SiteError("\n".join(f"{path}: {_described(one)}" for one in error.errors())) from None
+        raise SiteError("\n".join(f"{path}: {described(one)}" for one in error.errors())) from None
+    site.stamps[path] = stamp
     return in_metres(site)
 
 
-def _described(error: Any) -> str:
+def described(error: Any) -> str:
     """Entries of a list count from 1, as people count them."""
     key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"]).lstrip(".")
     cause = {

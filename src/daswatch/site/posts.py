@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from daswatch.site.route import SLACK_M, Route
+from daswatch.site.route import SLACK_M
 
 if TYPE_CHECKING:
     from daswatch.site.file import Site
@@ -17,31 +17,29 @@ TABLES = ("zones", "works", "ignore")
 
 def in_metres(site: Site) -> Site:
     """The same site, with such a stretch once for each time that a fibre passes it."""
-    has_posts = any(stretch.from_kp is not None for table in TABLES for stretch in getattr(site, table))
-    routes = {fibre.name: site.route_of(fibre) for fibre in site.fibres if has_posts}
     placed = {
         table: [
             part
             for k, stretch in enumerate(getattr(site, table), start=1)
-            for part in _parts(site, stretch.known_as(f"{table}[{k}]"), routes)
+            for part in parts_in_metres(site, stretch.known_as(f"{table}[{k}]"))
         ]
         for table in TABLES
     }
     return site.model_copy(update=placed)
 
 
-def _parts(site: Site, stretch: Stretch, routes: dict[str | None, Route | None]) -> Iterator[Stretch]:
+def parts_in_metres[Kind: Stretch](site: Site, stretch: Kind) -> Iterator[Kind]:
     if stretch.from_kp is None or stretch.to_kp is None:
         yield stretch
         return
     key = stretch.key
     reached = []
     for fibre in site.fibres:
-        route = routes[fibre.name]
         if stretch.fibre not in (None, fibre.name):
             continue
+        route = site.route_of(fibre)
         if route is None or route.kps is None:
-            if stretch.fibre is None and len(routes) > 1:
+            if stretch.fibre is None and len(site.fibres) > 1:
                 raise site.mistake(key, f"needs a fibre, since {fibre.name} has no route with kilometre posts")
             raise site.mistake(f"{key}.from_kp", "needs a route with two or more kilometre posts")
         for from_m, to_m in route.spans_between(stretch.from_kp, stretch.to_kp):

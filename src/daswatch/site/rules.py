@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -22,11 +22,19 @@ NO_DOUBT = timedelta()
 
 @dataclass(frozen=True)
 class Ruling:
-    """Without a `severity` there is no alarm, and `reason` says why not."""
+    """Without a `severity` there is no alarm, and `reason` says why not.
+
+    Attributes:
+        zone: The one that gave it its severity, or else any in which it lies.
+        zones: All those in which it alarms, anywhere along its track.
+        present_zones: Those in which it alarms where it is now.
+    """
 
     zone: str | None
     severity: Severity | None
     reason: str = ""
+    zones: tuple[str, ...] = ()
+    present_zones: tuple[str, ...] = ()
 
     @property
     def weight(self) -> tuple[int, bool]:
@@ -71,12 +79,14 @@ class Rules:
         `doubt` is how far the machine's clock is ahead of the data's. Either may be the wrong one, so both count.
         """
         offset_m = event.offset_m if isinstance(event, Event) else None
-        rulings = (
+        shifts = dict.fromkeys((NO_DOUBT, doubt))
+        rulings = [
             self._at(event.label, position_m, offset_m, time + shift)
             for position_m, time in self._waypoints(event)
-            for shift in dict.fromkeys((NO_DOUBT, doubt))
-        )
-        return max(rulings, key=lambda ruling: ruling.weight)
+            for shift in shifts
+        ]
+        worst = max(rulings, key=lambda ruling: ruling.weight)
+        return replace(worst, zones=_zones_of(rulings), present_zones=_zones_of(rulings[: len(shifts)]))
 
     def _waypoints(self, event: Label) -> Iterator[tuple[float, datetime]]:
         """The track's two ends, and a point in each stretch that it passes right through; the latest first."""
@@ -96,29 +106,40 @@ class Rules:
         name = zones[0].name if zones else None
         if any(stretch.holds(position_m) for stretch in self.ignore):
             return Ruling(name, None, "ignored stretch")
-        for works in self.works:
-            if works.holds(position_m) and self._silences(works, label, time):
-                return Ruling(name, None, f"planned works: {works.name}" if works.name else "planned works")
+        if works := self._works_at(label, position_m, time):
+            return Ruling(name, None, works.title)
         armed = [zone for zone in zones if self.alarms_on(zone, label) and self._is_armed(zone, time)]
         if armed:
             keenest = max(armed, key=lambda zone: SEVERITIES.index(zone.severity_at(offset_m)))
-            return Ruling(keenest.name, keenest.severity_at(offset_m))
+            return Ruling(keenest.name, keenest.severity_at(offset_m), zones=tuple(zone.name for zone in armed))
         # Zones add cover. What none of them claims is treated as it is outside them, unless one mutes it.
         if label not in self.threats:
             return Ruling(name, None, "harmless")
         for zone in zones:
             if self.covers(zone.mute, label):
                 return Ruling(zone.name, None, "muted in the zone")
-        return Ruling(name, UNKNOWN_OUTSIDE_ZONES if label == UNKNOWN else OUTSIDE_ZONES)
+        return Ruling(name, UNKNOWN_OUTSIDE_ZONES if label == UNKNOWN else OUTSIDE_ZONES, zones=(name,) if name else ())
 
     def alarms_on(self, zone: Zone, label: str) -> bool:
         if zone.alarm_on is None:
             return label in self.threats and not self.covers(zone.mute, label)
         return self.covers(zone.alarm_on, label)
 
-    def _silences(self, works: Works, label: str, time: datetime) -> bool:
-        during = self.site.instant(works.start) <= time <= self.site.instant(works.end)
-        return during and self.covers(works.classes, label)
+    def works_over(self, event: Label, doubt: timedelta = NO_DOUBT) -> Works | None:
+        """The works that now silence all of an event's track, even if it began before they did."""
+        found = [
+            self._works_at(event.label, position_m, event.end + shift)
+            for position_m, _ in self._waypoints(event)
+            for shift in dict.fromkeys((NO_DOUBT, doubt))
+        ]
+        return found[0] if all(found) else None
+
+    def _works_at(self, label: str, position_m: float, time: datetime) -> Works | None:
+        for works in self.works:
+            applies = works.holds(position_m) and self.covers(works.classes, label)
+            if applies and self.site.instant(works.start) <= time <= self.site.instant(works.end):
+                return works
+        return None
 
     def _is_armed(self, zone: Zone, time: datetime) -> bool:
         return not zone.schedule or any(time.astimezone(self.local) in hours for hours in zone.schedule)
@@ -127,8 +148,16 @@ class Rules:
         """A list that names any threat also covers `unknown`, which may be that threat in a strange form."""
         return label in classes or (label == UNKNOWN and any(name in self.threats for name in classes))
 
+    def zones_between(self, from_m: float | None, to_m: float | None) -> list[str]:
+        """The names of those that hold any of a fault's stretch."""
+        if from_m is None:
+            return []
+        return list(
+            dict.fromkeys(one.name for one in self.zones if one.from_m <= (to_m or from_m) and from_m <= one.to_m)
+        )
+
     def zone_at(self, position_m: float | None) -> str | None:
-        return next((zone.name for zone in self.zones if position_m is not None and zone.holds(position_m)), None)
+        return next(iter(self.zones_between(position_m, position_m)), None)
 
     def placed(self, first_m: float | None, last_m: float | None) -> dict[str, Any]:
         """The fields of an `Alarm` that say where it is."""
@@ -139,6 +168,10 @@ class Rules:
             place = {"position_m": place_m, "latitude": latitude, "longitude": longitude, "kp": kp}
             fields |= {prefix + name: value for name, value in place.items()}
         return fields
+
+
+def _zones_of(rulings: Iterable[Ruling]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for ruling in rulings for name in ruling.zones))
 
 
 def _check_classes(site: Site, classes: Collection[str]) -> None:

@@ -12,6 +12,8 @@ from daswatch.site.schedule import Hours
 from daswatch.site.tables import AnyCaseSeverity, Metres, Table, as_list, in_lower_case
 from daswatch.types import SEVERITIES, Severity
 
+MOST_ADDRESSES = 5000  # of zones; Modbus has 65,536 registers, and each zone takes ten
+
 
 def _a_time(value: object) -> object:
     if not isinstance(value, datetime | str) or ":" not in str(value):
@@ -20,6 +22,7 @@ def _a_time(value: object) -> object:
 
 
 Classes = Annotated[list[Annotated[str, BeforeValidator(in_lower_case)]], BeforeValidator(as_list)]
+Time = Annotated[datetime, BeforeValidator(_a_time)]
 
 
 class Stretch(Table):
@@ -65,6 +68,7 @@ class Zone(Stretch):
         default_factory=list
     )
     corridor_m: Annotated[float, Field(strict=True, gt=0, le=1000)] | None = None  # to each side of the cable
+    address: Annotated[int, Field(strict=True, ge=0, lt=MOST_ADDRESSES)] | None = None  # in Modbus
     outside_severity: AnyCaseSeverity | None = None  # by default, one step under `severity`
 
     @model_validator(mode="after")
@@ -84,5 +88,12 @@ class Zone(Stretch):
 
 class Works(Stretch):
     classes: Annotated[Classes, Field(min_length=1)]
-    start: Annotated[datetime, BeforeValidator(_a_time)]
-    end: Annotated[datetime, BeforeValidator(_a_time)]
+    start: Time
+    end: Time
+    _is_shelved: bool = False
+
+    @property
+    def title(self) -> str:
+        """As the record of a silenced event has it."""
+        kind = "shelved" if self._is_shelved else "planned works"
+        return f"{kind}: {self.name}" if self.name else kind

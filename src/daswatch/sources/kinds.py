@@ -35,9 +35,11 @@ def source_of(site: Site, fibre: Fibre, stop: threading.Event) -> LiveSource | N
         raise site.mistake(f"{key}.replay", error) from error
 
 
+def missing_folder(site: Site, fibre: Fibre) -> DaswatchError | None:
+    if fibre.source and fibre.source.folder and not fibre.source.folder.is_dir():
+        return site.mistake(site.key_of(fibre, "source.folder"), f"{fibre.source.folder} is not a folder")
+    return None
+
+
 def missing_folders(site: Site) -> list[DaswatchError]:
-    return [
-        site.mistake(site.key_of(fibre, "source.folder"), f"{fibre.source.folder} is not a folder")
-        for fibre in site.fibres
-        if fibre.source and fibre.source.folder and not fibre.source.folder.is_dir()
-    ]
+    return [missing for fibre in site.fibres if (missing := missing_folder(site, fibre))]

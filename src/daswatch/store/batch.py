@@ -10,6 +10,7 @@ from typing import Any
 
 from daswatch.alarms.alarm import Alarm, Change
 from daswatch.cover.ledger import Entry
+from daswatch.site.added_works import AddedWorks
 from daswatch.types import SEVERITIES, Json, iso
 
 MOST_UNSAVED_EVENTS = 100_000
@@ -25,6 +26,16 @@ class Rejection:
     message: Json
 
 
+@dataclass(frozen=True)
+class LoggedChange:
+    """`subject` is one of settings, works, users and model."""
+
+    time_s: float
+    who: str
+    subject: str
+    what: str
+
+
 @dataclass
 class Batch:
     """Fibres are named as in the store.
@@ -32,7 +43,7 @@ class Batch:
     Attributes:
         alarms: Those that have only lasted longer, by id.
         heard: How far the alarms have got, in POSIX time, by fibre and file.
-        delivered: The last message that each output is done with, by its key.
+        delivered: The messages that outputs are done with, each beside its output's key.
     """
 
     changes: list[Change] = field(default_factory=list)
@@ -42,7 +53,9 @@ class Batch:
     fingerprints: dict[str, bytes] = field(default_factory=dict)
     heard: dict[tuple[str, str], float] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
-    delivered: dict[str, Json] = field(default_factory=dict)
+    works: dict[str, AddedWorks] = field(default_factory=dict)
+    logged: list[LoggedChange] = field(default_factory=list)
+    delivered: list[tuple[str, Json]] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
 
     def add_change(self, change: Change) -> None:
@@ -57,16 +70,18 @@ class Batch:
             self.add_change(change)
         self.events = (self.events + later.events)[-MOST_UNSAVED_EVENTS:]
         self.rejections += later.rejections
-        for name in ("alarms", "cover", "fingerprints", "heard", "facts", "delivered"):
+        self.delivered += later.delivered
+        self.logged += later.logged
+        for name in ("alarms", "cover", "fingerprints", "heard", "facts", "works"):
             getattr(self, name).update(getattr(later, name))
 
     def write(self, db: sqlite3.Connection) -> None:
         """Each change's message goes into the outbox."""
         (number,) = db.execute(
-            "SELECT max(coalesce((SELECT max(number) FROM history), 0), coalesce((SELECT max(done) FROM outputs), 0))"
+            "SELECT max(coalesce((SELECT max(number) FROM history), 0), coalesce((SELECT max(number) FROM outbox), 0))"
         ).fetchone()
         for change in self.changes:
-            if _number_of(db, change.alarm.id, change.alarm.revision) is None:
+            if number_of(db, change.alarm.id, change.alarm.revision) is None:
                 number += 1
                 _write_change(db, number, change)
         for alarm in self.alarms.values():
@@ -75,11 +90,12 @@ class Batch:
             keys = (event["id"], seconds(event["start"]), event["class"], event["zone"])
             db.execute("REPLACE INTO events VALUES (?, ?, ?, ?, ?)", (*keys, json.dumps(event)))
         for fibre, entry in self.cover.values():
-            db.execute(
-                "INSERT INTO cover VALUES (?, ?, ?, ?, ?, ?, ?) "
-                "ON CONFLICT DO UPDATE SET end = excluded.end, detail = excluded.detail",
-                (fibre, entry.reason.value, *entry.span, entry.start_s, entry.end_s, _storable(entry.detail)),
-            )
+            _write_entry(db, fibre, entry)
+        for works in self.works.values():
+            db.execute("REPLACE INTO works VALUES (?, ?)", (works.id, works.model_dump_json()))
+        for one in self.logged:
+            row = (one.time_s, _storable(one.who), one.subject, _storable(one.what))
+            db.execute("INSERT INTO changes VALUES (NULL, ?, ?, ?, ?)", row)
         db.executemany("REPLACE INTO fingerprints VALUES (?, ?)", self.fingerprints.items())
         db.executemany("REPLACE INTO heard VALUES (?, ?, ?)", ((*key, until_s) for key, until_s in self.heard.items()))
         db.executemany(
@@ -88,11 +104,11 @@ class Batch:
         self._write_deliveries(db)
 
     def _write_deliveries(self, db: sqlite3.Connection) -> None:
-        for key, message in self.delivered.items():
-            if number := _number_of(db, message["id"], message["revision"]):
-                db.execute("REPLACE INTO outputs VALUES (?, ?)", (key, number))
+        for key, message in self.delivered:
+            number = number_of(db, message["id"], message["revision"])
+            db.execute("DELETE FROM queued WHERE output = ? AND number = ?", (key, number))
         for one in self.rejections:
-            number = _number_of(db, one.message["id"], one.message["revision"]) or 0
+            number = number_of(db, one.message["id"], one.message["revision"]) or 0
             row = (one.output, number, one.time_s, one.reason, json.dumps(one.message))
             db.execute("REPLACE INTO rejected VALUES (?, ?, ?, ?, ?)", row)
 
@@ -107,7 +123,7 @@ def _storable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _number_of(db: sqlite3.Connection, id: str, revision: int) -> int | None:
+def number_of(db: sqlite3.Connection, id: str, revision: int) -> int | None:
     return db.execute("SELECT max(number) FROM history WHERE alarm = ? AND revision = ?", (id, revision)).fetchone()[0]
 
 
@@ -118,6 +134,25 @@ def _write_change(db: sqlite3.Connection, number: int, change: Change) -> None:
     row = (number, alarm.id, alarm.revision, *what, _storable(change.who), _storable(change.note))
     db.execute("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     db.execute("REPLACE INTO outbox VALUES (?, ?)", (number, json.dumps(change.as_json())))
+    db.execute(
+        "INSERT OR IGNORE INTO queued SELECT key, ? FROM outputs WHERE role IN ('message', 'escalation')", [number]
+    )
+
+
+def _write_entry(db: sqlite3.Connection, fibre: str, entry: Entry) -> None:
+    db.execute(
+        "INSERT INTO cover VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+        "SET end = excluded.end, detail = excluded.detail, watched_from = excluded.watched_from",
+        (
+            fibre,
+            entry.reason.value,
+            *entry.span,
+            entry.start_s,
+            entry.end_s,
+            _storable(entry.detail),
+            entry.watched_from,
+        ),
+    )
 
 
 def _write_alarm(db: sqlite3.Connection, alarm: Alarm) -> None:

@@ -17,7 +17,8 @@ LATER = ("model", "fibre", "offset_m", "kp")
 TABLES = {
     "alarms": (*TRACK, "revision", "state", "severity", *PLACE, "verdict", "detail", *LATER),
     "events": (*TRACK, *PLACE, "alarm", "reason", *LATER),
-    "cover": ("fibre", "state", "from_m", "to_m", "since", "until", "detail"),
+    "cover": ("fibre", "state", "from_m", "to_m", "since", "until", "detail", "watched_from"),
+    "changes": ("time", "who", "subject", "what"),
 }
 SUFFIXES = (".csv", ".jsonl", ".geojson")
 

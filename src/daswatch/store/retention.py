@@ -13,7 +13,7 @@ HEARD_FILES = 1_000_000  # remembered, which is three weeks of the shortest file
 def tidy(database: Database, budget_bytes: float, delete_evidence: Callable[[str], None]) -> bool:
     """The oldest evidence goes first, and then the oldest events; alarms never go. False if that is not enough."""
     with database.transaction() as db:
-        db.execute("DELETE FROM outbox WHERE number <= coalesce((SELECT min(done) FROM outputs), number)")
+        db.execute("DELETE FROM outbox WHERE number NOT IN (SELECT number FROM queued)")
         db.execute("DELETE FROM heard WHERE rowid < (SELECT max(rowid) FROM heard) - ?", [HEARD_FILES])
     database.rows("PRAGMA wal_checkpoint(PASSIVE)")  # so that a copy of the main file alone is never far behind
     pages, free_pages, page_bytes = (

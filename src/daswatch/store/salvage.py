@@ -12,7 +12,7 @@ from daswatch.files import replacing
 from daswatch.store.database import Database, migrate
 
 MOST_SKIPS = 40  # each longer than the last, which gets past any run of bad pages
-JSON_COLUMNS = {"alarms": "body", "events": "body", "evidence": "body", "outbox": "body", "facts": "value"}
+JSON_COLUMNS = dict.fromkeys(("alarms", "events", "evidence", "outbox", "works"), "body") | {"facts": "value"}
 
 
 def damaged_copies(store: Path) -> list[Path]:

@@ -6,7 +6,7 @@ import json
 import logging
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +17,7 @@ from daswatch.cover.findings import Reason
 from daswatch.cover.ledger import Entry
 from daswatch.errors import UsageError
 from daswatch.io.hints import Hints
+from daswatch.site.added_works import AddedWorks
 from daswatch.store.batch import Batch, seconds
 from daswatch.store.database import Database
 from daswatch.types import SEVERITIES, Json, from_seconds, iso
@@ -51,9 +52,9 @@ class Filter:
         timezone: str | None,
         since: str | None,
         until: str | None,
-        zone: str | None,
-        label: str | None,
-        state: str | None,
+        zone: str | None = None,
+        label: str | None = None,
+        state: str | None = None,
         fibre: str | None = None,
     ) -> Filter:
         """Times without a zone are in `timezone`."""
@@ -67,6 +68,13 @@ class Filter:
         except (ValueError, OverflowError) as error:
             raise UsageError(f"since and until must be like 2026-03-14 or 2026-03-14T09:00:00Z: {error}") from error
         return cls(first, last, zone or None, label.lower() if label else None, state or None, fibre or None)
+
+    @property
+    def span_s(self) -> tuple[float, float]:
+        """In POSIX time."""
+        since_s = self.since.timestamp() if self.since else -math.inf
+        until_s = self.until.timestamp() if self.until else math.inf
+        return since_s, until_s
 
     def clauses(self) -> dict[str, Any]:
         times = (time and time.timestamp() for time in (self.since, self.until))
@@ -108,34 +116,33 @@ class Store:
 
     def cover(self, wanted: Filter) -> Iterator[Json]:
         """The ledger's entries that reach into the filter's time, in the order in which they were written."""
-        if not self.database.one("SELECT 1 FROM sqlite_master WHERE name = 'cover'"):
+        if not self._has("cover"):
             return
-        since_s = wanted.since.timestamp() if wanted.since else -math.inf
-        until_s = wanted.until.timestamp() if wanted.until else math.inf
+        since_s, until_s = wanted.span_s
         query = "SELECT rowid, * FROM cover WHERE rowid > ? AND end > ? AND start < ? AND fibre = coalesce(?, fibre)"
         last = 0
         while rows := self.database.rows(f"{query} ORDER BY 1 LIMIT {PAGE}", (last, since_s, until_s, wanted.fibre)):
-            for _, fibre, state, from_m, to_m, start_s, end_s, detail in rows:
-                yield {"fibre": fibre or None} | Entry(Reason(state), (from_m, to_m), start_s, end_s, detail).as_json()
+            for _, fibre, state, from_m, to_m, *others in rows:
+                yield {"fibre": fibre or None} | Entry(Reason(state), (from_m, to_m), *others).as_json()
             last = rows[-1][0]
 
-    def undelivered(self, outputs: Collection[str]) -> dict[str, list[Json]]:
-        """What each output, by its key, has still to send.
+    def works(self) -> list[AddedWorks]:
+        """All that operators have ever added."""
+        rows = self.database.rows("SELECT body FROM works WHERE json_valid(body)") if self._has("works") else []
+        return [AddedWorks.model_validate_json(body) for (body,) in rows]
 
-        One that is new takes over what a removed one had not sent, so that mending an address loses nothing.
-        """
-        if not outputs:
-            return {}
-        with self.database.transaction() as db:
-            done = dict(db.execute("SELECT key, done FROM outputs"))
-            (last,) = db.execute("SELECT coalesce(max(number), 0) FROM history").fetchone()
-            orphaned = min((number for key, number in done.items() if key not in outputs), default=last)
-            done = {key: done.get(key, orphaned) for key in outputs}
-            db.execute("DELETE FROM outputs")
-            db.executemany("INSERT INTO outputs VALUES (?, ?)", done.items())
-            query = "SELECT number, body FROM outbox WHERE number > ? AND json_valid(body) ORDER BY number"
-            waiting = [(number, json.loads(body)) for number, body in db.execute(query, [min(done.values())])]
-        return {key: [message for number, message in waiting if number > done[key]] for key in outputs}
+    def changes(self, wanted: Filter) -> list[Json]:
+        """The log of changes within the filter's time, oldest first."""
+        query = "SELECT time, who, subject, what FROM changes WHERE time >= ? AND time < ? ORDER BY number"
+        rows = self.database.rows(query, wanted.span_s) if self._has("changes") else []
+        return [
+            {"time": iso(from_seconds(time_s)), "who": who, "subject": subject, "what": what}
+            for time_s, who, subject, what in rows
+        ]
+
+    def _has(self, table: str) -> bool:
+        """A reader may meet a store that no monitor has migrated yet."""
+        return bool(self.database.one("SELECT 1 FROM sqlite_master WHERE name = ?", [table]))
 
     def alarm(self, id: str) -> Alarm | None:
         return next(iter(self._alarms("WHERE id = ?", [id])), None)
@@ -148,6 +155,14 @@ class Store:
     def waiting(self, most: int) -> list[Alarm]:
         """Those that need an operator, worst first."""
         return self._alarms("WHERE attention > 0 ORDER BY attention DESC, ongoing DESC, start DESC LIMIT ?", [most])
+
+    def standing(self, since_s: float) -> list[tuple[Alarm, float | None]]:
+        """Those that are going on, and those that ended unanswered after a POSIX time, each with when it ended."""
+        ended = "(SELECT max(time) FROM history WHERE alarm = id AND change = 'ended')"
+        times_s = dict(self.database.rows(f"SELECT id, {ended} FROM alarms WHERE attention > 0 AND NOT ongoing"))
+        unanswered = self._alarms(f"WHERE attention > 0 AND NOT ongoing AND {ended} >= ?", [since_s])
+        going_on = self._alarms("WHERE ongoing")
+        return [(alarm, None if alarm.ongoing else times_s.get(alarm.id, 0)) for alarm in (*unanswered, *going_on)]
 
     def count_waiting(self) -> Counter[str]:
         rows = self.database.rows("SELECT attention, count(*) FROM alarms WHERE attention > 0 GROUP BY attention")

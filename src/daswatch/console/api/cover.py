@@ -5,11 +5,15 @@ from pydantic import BaseModel
 
 from daswatch.console.api.common import Who
 from daswatch.monitor import acceptance
+from daswatch.monitor.fibre import MonitoredFibre
 from daswatch.monitor.service import Monitor
 
 
 class Stretch(BaseModel):
-    """`state` has held from `from_m` to `to_m` between two of the data's times."""
+    """`state` has held from `from_m` to `to_m` between two of the data's times.
+
+    Where it is not examined, `watched_from` names any other fibre that still watches its ground.
+    """
 
     state: str
     from_m: float
@@ -17,6 +21,9 @@ class Stretch(BaseModel):
     since: str
     until: str
     detail: str
+    watched_from: str | None
+    from_kp: float | None
+    to_kp: float | None
 
 
 class FibreCover(BaseModel):
@@ -34,20 +41,22 @@ class Acceptance(BaseModel):
     fibre: str | None = None
 
 
+def _stretches(fibre: MonitoredFibre) -> list[Stretch]:
+    route = fibre.account.tracker.rules.route
+    stretches = []
+    for entry in fibre.account.ledger.present:
+        from_kp, to_kp = (route.kp_at(end_m) if route else None for end_m in entry.span)
+        stretches.append(Stretch(**entry.as_json(), from_kp=from_kp, to_kp=to_kp))
+    return stretches
+
+
 def routes(monitor: Monitor) -> APIRouter:
     router = APIRouter()
 
     @router.get("/cover")
     def cover() -> Cover:
         """Which metres of each fibre are being examined, and why the others are not."""
-        return Cover(
-            fibres=[
-                FibreCover(
-                    name=fibre.name, stretches=[Stretch(**one.as_json()) for one in fibre.account.ledger.present]
-                )
-                for fibre in monitor.fibres
-            ]
-        )
+        return Cover(fibres=[FibreCover(name=fibre.name, stretches=_stretches(fibre)) for fibre in monitor.fibres])
 
     @router.post("/cover/accept", status_code=202)
     def accept(given: Acceptance, user: Who) -> None:

@@ -40,6 +40,7 @@ def routes(monitor: Monitor) -> APIRouter:
             "fibres": fibres,
             "zones": [zone.model_dump(include=stretch | {"severity", "alarm_on", "mute"}) for zone in settings.zones],
             "ignore": [one.model_dump(include=stretch) for one in settings.ignore],
+            "works": [one.model_dump(include=stretch | {"classes", "start", "end"}) for one in settings.works],
             "classes": class_colours(monitor.model.names),
             "faults": FAULT_CLASSES,
             "bands": band_legend(monitor.model.features),
@@ -61,6 +62,8 @@ def routes(monitor: Monitor) -> APIRouter:
                 "fibre": [_extent(fibre, recent.layout) for fibre in monitor.fibres for recent in fibre.shown],
                 "health": health(monitor),
                 "alarms": [alarm.as_json() for alarm in waiting[:MOST_ALARMS]],
+                "edition": monitor.edition,
+                "silenced": _silenced(monitor),
                 "events": [row for fibre in monitor.fibres for row in _events(fibre)],
             }
         ).encode()
@@ -68,7 +71,10 @@ def routes(monitor: Monitor) -> APIRouter:
     @router.get("/live")
     def live() -> Response:
         """Health, the alarms that need an operator, worst first, and the latest events that could alarm."""
-        return Response(snapshot(monitor.service.count, time.monotonic() // SHARED_S), media_type="application/json")
+        return Response(
+            snapshot(monitor.service.count + monitor.edition, time.monotonic() // SHARED_S),
+            media_type="application/json",
+        )
 
     @router.get("/waterfall")
     def waterfall(view: Annotated[View, Depends()], since_s: Seconds = 0, fibre: str = "") -> Response:
@@ -79,6 +85,19 @@ def routes(monitor: Monitor) -> APIRouter:
         return as_response(pixels, stop // view.step * view.step * ROW_S, view.step * ROW_S)
 
     return router
+
+
+def _silenced(monitor: Monitor) -> list[Json]:
+    """The works that are in force, whether they come from the site file or from an operator."""
+    now = monitor.works.now
+    in_force = []
+    for rules in monitor.rules:
+        for works in rules.works:
+            start, end = (rules.site.instant(time) for time in (works.start, works.end))
+            if now and start <= now < end:
+                place = {"fibre": rules.fibre.name, "from_m": works.from_m, "to_m": works.to_m}
+                in_force.append({"title": works.title, "classes": works.classes, "end": iso(end), **place})
+    return in_force
 
 
 def _points(route: Route | None) -> list[list[float]] | None:

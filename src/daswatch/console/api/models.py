@@ -20,11 +20,12 @@ def routes(workshop: Workshop) -> APIRouter:
     @router.get("/models")
     def models() -> Json:
         """The model in use, the site file's, those trained here with their comparisons, and any training."""
+        original = monitor.settings.model
         return {
             "training": workshop.training,
             "error": workshop.error,
             "in_use": monitor.model.hash,
-            "original": {"hash": monitor.configured.hash, "summary": monitor.configured.trained_on.get("summary", "")},
+            "original": {"hash": original.hash, "summary": original.trained_on.get("summary", "")},
             "verdicts": Counter(row["class"] for row in workshop.labels.from_verdicts()),
             "labels": Counter(row["class"] for row in workshop.labels.drawn()),
             "models": workshop.models(),

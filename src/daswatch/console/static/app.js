@@ -37,7 +37,13 @@ function alarmCard(alarm) {
   return card;
 }
 
+function worksLine(works) {
+  const place = [works.fibre, `${metres(works.from_m)} to ${metres(works.to_m)}`].filter(Boolean).join(", ");
+  return `${place}: ${works.classes.join(", ")} until ${clock(seconds(works.end), true)} (${works.title})`;
+}
+
 function showHealth(health) {
+  const { silenced } = state.live;
   const chip = (good, name, text, title = "") => el(`span.chip.${good ? "good" : "bad"}`, { title }, el("b", {}, name), text);
   const sources = { receiving: "receiving", waiting: "waiting for data", none: "none", ended: "replay ended", stuck: "not responding" };
   const fibreChip = (fibre) => {
@@ -54,9 +60,10 @@ function showHealth(health) {
       return chip(!output.error && !output.rejected, output.name, said, output.error ?? "");
     }),
     health.store && chip(false, "Store", health.store),
+    silenced.length > 0 && el("span.chip.silenced", { title: silenced.map(worksLine).join("\n") }, el("b", {}, "Under works"), silenced.length === 1 ? worksLine(silenced[0]) : `${silenced.length} stretches`),
     el("span.clock", {}, state.live.now ? `${clock(seconds(state.live.now), true)} ${state.site.timezone}` : ""),
   ];
-  fillOnChange(byId("health"), [health, state.live.now], fillers);
+  fillOnChange(byId("health"), [health, silenced, state.live.now], fillers);
 }
 
 function show() {
@@ -102,8 +109,11 @@ function watch() {
 async function poll() {
   try {
     const [before, live] = [state.live, await api("live", { timeout: LOST_MS })];
-    if (before && before.health.model !== live.health.model) state.site = await api("site");
-    [state.live, heard] = [live, Date.now()];
+    const site = before?.edition === live.edition ? state.site : await api("site");
+    const isEdited = JSON.stringify(site) !== JSON.stringify(state.site);
+    [state.site, state.live, heard] = [site, live, Date.now()];
+    byId("site-name").textContent = site.name;
+    if (isEdited && !["alarm", "label", "model"].some((name) => location.hash.startsWith(`#${name}`))) route(); // those hold drafts
     show();
   } catch (error) {
     console.warn(error);

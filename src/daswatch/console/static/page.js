@@ -60,8 +60,8 @@ export const badge = (severity) => el("span.badge", { style: { "--colour": SEVER
 const formats = {};
 export function clock(timeS, withDate = false) {
   const zone = state.site.timezone.replace(/^([+-]\d\d)(\d\d)$/, "$1:$2");
-  formats[withDate] ??= new Intl.DateTimeFormat("sv", { timeZone: zone, timeStyle: "medium", dateStyle: withDate ? "short" : undefined });
-  return formats[withDate].format(timeS * 1000);
+  const format = (formats[[zone, withDate]] ??= new Intl.DateTimeFormat("sv", { timeZone: zone, timeStyle: "medium", dateStyle: withDate ? "short" : undefined }));
+  return format.format(timeS * 1000);
 }
 
 export function lasting(row) {
