@@ -184,7 +184,7 @@ def test_opc_ua_needs_its_sign_in_shows_state_raises_events_and_takes_no_writes(
 
         events = Events()
         kind = await client.nodes.base_event_type.get_child_from_string("/2:AlarmEventType")
-        await (await client.create_subscription(50, events)).subscribe_events(client.nodes.server, kind)
+        await (await client.create_subscription(50, events)).subscribe_events(client.nodes.server.nodeid, [kind.nodeid])
         hear(monitor.service, Event("digging", at(0), at(5), 50, 50, id="d", score=0.9, opened=at(0)))
         await until(values["InAlarm"].read_value)
         shown = [await values[name].read_value() for name in ("Class", "Severity", "Kp")]

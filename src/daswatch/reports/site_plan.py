@@ -29,6 +29,7 @@ COLOURS = {
     "ignored": "#7b8496",
 }
 CABLE_COLOURS = ("#e6e9ef", "#8fb8ff", "#bef264", "#fda4af")
+ROUND = (1, 2, 5, 10)
 MOST_NAMES = 40  # on a map; more would hide the route
 
 
@@ -115,15 +116,19 @@ def _draw_bands(axes: Axes, rules: Rules, route: Route, named: set[str]) -> None
 def _draw_marks(axes: Axes, route: Route) -> None:
     """Round kilometre posts if the route has any, and otherwise round metres of fibre."""
     if route.kps is None:
-        ticks_m = MaxNLocator(10).tick_values(*route.distances_m[[0, -1]])
-        marks = [(place_m, f"{place_m:,.0f} m") for place_m in ticks_m if route.reaches(place_m)]
+        ticks_m = MaxNLocator(8, steps=ROUND).tick_values(*route.distances_m[[0, -1]])
+        marks = [
+            (place_m, f"{place_m:,.0f} m")
+            for place_m in ticks_m
+            if route.distances_m[0] <= place_m < route.distances_m[-1]
+        ]
     else:
-        kps = MaxNLocator(8).tick_values(route.kps.min(), route.kps.max())
+        kps = MaxNLocator(6, steps=ROUND).tick_values(route.kps.min(), route.kps.max())
         marks = [(places_m[0], f"KP {kp:g}") for kp in kps if (places_m := route.places_of(kp))]
     for place_m, text in marks:
         place = tuple(_line(route, place_m, place_m)[:, 0])
         axes.plot(*place, "o", color="white", markersize=3, zorder=4)
-        axes.annotate(text, place, (6, -14), textcoords="offset points", fontsize=8, color="#9aa4b5")
+        axes.annotate(text, place, (0, -16), textcoords="offset points", ha="center", fontsize=8, color="#9aa4b5")
 
 
 def _strip(rules: Rules) -> str:
