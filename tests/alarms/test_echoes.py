@@ -15,9 +15,11 @@ from daswatch.alarms.tracker import AlarmTracker
 from daswatch.cover.findings import Finding, Reason
 from daswatch.cover.ledger import Part
 from daswatch.engine.stand_ins import StandIns
+from daswatch.site import review
 from daswatch.site.file import load_site
 from daswatch.site.ground import SharedGround
 from daswatch.site.rules import Rules
+from daswatch.site.stretches import Works
 from daswatch.types import THREATS
 
 # `a` runs 1 km north and comes back. `b` has 100 m of slack, follows `a` for 600 m, and turns east.
@@ -144,6 +146,47 @@ def test_a_verdict_covers_nothing_worse_or_new_on_another_pass(site, label, resp
     if since_s:
         trench.hear("a")
     assert trench.hear("b", event("echo", 300, since_s + 6, since_s=since_s)) in (["opened"], ["reopened"])
+
+
+@pytest.mark.parametrize(
+    ("label", "response", "place_m"),
+    [("machinery", Happening.CLOSED_AS_FALSE, 308), ("digging", Happening.ACKNOWLEDGED, 325)],
+)
+def test_new_work_that_only_the_other_pass_hears_does_not_hide_behind_an_answer(site, label, response, place_m):
+    trench = Trench(site)
+    trench.hear("a", event("own", 200, 300, label=label))
+    trench.respond(response)
+    assert trench.hear("b", event("dig", place_m, 305, since_s=300)) == ["opened"]
+
+
+def test_a_dig_beside_a_loiterer_is_named(site):
+    trench = Trench(site)
+    for time_s in (5, 20):
+        trench.hear("a", event("own", 200, time_s, label="footsteps"))
+        trench.hear("b", event("dig", 305, time_s))
+    assert sorted(alarm.label for alarm in trench.alarms.values()) == ["digging", "footsteps"]
+
+
+def test_works_over_shared_ground_end_the_one_alarm_and_open_it_again(site):
+    trench = Trench(site)
+    works = Works(from_m=0, to_m=400, classes="digging", start=at(10), end=at(60))
+    for name, tracker in trench.trackers.items():
+        tracker.rules = Rules(site.model_copy(update={"works": [works]}), site.fibre(name), THREATS, THREATS)
+    for time_s in (5, 15, 25, 65, 75):
+        trench.hear("a", event("own", 200, time_s))
+        trench.hear("b", event("echo", 300, time_s))
+    assert [(change.alarm.id, change.what) for change in trench.changes] == [
+        ("own", what) for what in ("opened", "ended", "reopened")
+    ]
+
+
+def test_a_zone_on_one_pass_only_is_questioned_and_has_no_stand_in(site):
+    rules = [Rules(site, fibre, THREATS, THREATS) for fibre in site.fibres]
+    stand_ins = StandIns(SharedGround({one.fibre.name: one.route for one in rules}))
+    stand_ins.heard["a"] = [(0, 2000)]
+    assert "zones[1] shares its ground with" in next(review.shared_ground_doubts(rules, stand_ins.ground))
+    assert stand_ins.left_unwatched("b", (580, 620), {"a": []}) == [(580, 620)]
+    assert stand_ins.left_unwatched("b", (580, 620), {"a": [(480, 520)]}) == []
 
 
 def test_a_restart_raises_nothing_twice(site):

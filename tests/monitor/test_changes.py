@@ -76,6 +76,7 @@ def test_a_bad_edit_keeps_the_old_settings_and_raises_system_until_it_is_mended(
         for text, said in [
             (YARD.replace("to_m", "too_m") + SOURCE, "did you mean to_m"),
             (SOURCE.replace('"in"', '"elsewhere"'), "is not a folder"),
+            (YARD + CONSOLE, "would leave the fibre unwatched"),
             ('model = "none"\n' + SOURCE, "model"),
             ('device = "cpu"\n' + SOURCE, "only while the monitor is stopped"),
             (f'{SOURCE}[[outputs]]\nnotify_env = "NOT_SET"', "not set"),
@@ -211,6 +212,40 @@ def test_keys_and_the_console_change_while_it_runs_and_signing_out_outlives_a_re
     assert (
         users[-1].startswith("added user Night shift") and night["key"] not in str(users) and old_key not in str(users)
     )
+
+
+def test_a_mended_route_sends_the_new_place_of_a_cut(tmp_path):
+    block = noise(20, 100, spacing_m=3.2, first_channel_m=0)
+    block.samples[2200:, 40:] = 0
+    (route := tmp_path / "route.csv").write_text("distance_m,lat,lon,kp\n0,60,10,0\n1000,60.0089,10,1\n")
+    site = site_file(tmp_path, f'route = "route.csv"\n{SOURCE}')
+    write_files(tmp_path / "in", block, 5, only=range(3))
+    with running(site) as monitor:
+        told = wait_for(lambda: going_on(monitor).get("fibre_cut"))
+        before = monitor.settings
+        route.write_text("distance_m,lat,lon,kp\n0,60,10,11\n1000,60.0089,10,12\n")
+        wait_for(lambda: monitor.settings is not before)
+        write_files(tmp_path / "in", block, 5, only=[3])
+        examined(monitor, 20)
+        cut = going_on(monitor)["fibre_cut"]
+    assert cut.revision == told.revision + 1 and cut.kp == pytest.approx(11.128, abs=0.005)
+
+
+def test_bad_keys_fail_the_check_but_stop_no_watching(tmp_path, run):
+    site = site_file(tmp_path, SOURCE + CONSOLE)
+    (keys := tmp_path / "north-keys.json").write_text("[{")
+    assert "north-keys.json" in run("monitor", site, "--check").err
+    with running(site) as monitor, ConsoleHost(monitor) as host:
+        wait_for(lambda: "system" in going_on(monitor))
+        keys.unlink()
+        wait_for(lambda: host.settings and not going_on(monitor))
+
+
+def test_the_check_shows_and_questions_an_extent_and_a_corridor_in_kilometres(tmp_path, run):
+    fibre = 'fibres = [{name = "east", source = {folder = "in"}, to_m = 20.400}]\n'
+    outcome = run("monitor", site_file(tmp_path, f"{fibre}{YARD}corridor_m = 0.015"), "--check")
+    assert "beyond 20 m" in outcome.out and "high over 0.015 m from the cable; sensitivity 2" in outcome.out
+    assert "fibres[1].to_m leaves only 20 m" in outcome.err and "corridor of 0.015 m" in outcome.err
 
 
 def test_a_backup_of_a_running_site_is_restored_elsewhere_and_goes_on(tmp_path, recording, expected, run):

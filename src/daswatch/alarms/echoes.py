@@ -14,11 +14,13 @@ import numpy as np
 
 from daswatch.alarms.alarm import Alarm
 from daswatch.alarms.life_cycle import Happening, Response
-from daswatch.alarms.tracker import PASSING, PAUSE, RESUME, SAME_PLACE_M, SAME_SPOT_M, AlarmTracker
-from daswatch.site.ground import are_two_passes
+from daswatch.alarms.tracker import PASSING, PAUSE, RESUME, SAME_PLACE_M, SAME_SPOT_M, AlarmTracker, is_nearer
+from daswatch.site.ground import SAME_TRENCH_M, are_two_passes
 from daswatch.types import DATA_LOSS, Event
 
 LONGEST_LAG = timedelta(minutes=5)  # of one fibre behind another; an alarm that is older has stopped being followed
+TOGETHER = timedelta(seconds=20)  # two passes that hear one thing begin to within this time
+SAME_GROUND_M = 15.0  # between two routes; it allows for two surveys of one trench
 
 
 @dataclass
@@ -28,6 +30,7 @@ class Echo:
     Attributes:
         place_m: Where it is on its own fibre.
         shift_m: How far along the alarm's fibre the two passes disagree, through errors of the survey.
+        furthest_m: Its greatest distance from its own cable, since it last asked for a person.
     """
 
     heard_by: AlarmTracker
@@ -35,16 +38,21 @@ class Echo:
     alarm_id: str
     place_m: float
     shift_m: float = 0.0
+    furthest_m: float = 0.0
     is_active: bool = True
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """An event as an alarm's fibre would have it, and how far apart on the ground the two are."""
+    """An event as an alarm's fibre would have it, and how far apart on the ground the two are.
+
+    `aside_m` is how far apart the two cables are there.
+    """
 
     home: AlarmTracker
     alarm: Alarm
     apart_m: float
+    aside_m: float
     shift_m: float
     end_position_m: float
 
@@ -57,21 +65,30 @@ class Echoes:
         self.joined: dict[str, Echo] = {}
 
     def add(self, tracker: AlarmTracker) -> None:
-        self.trackers.append(tracker)
+        if tracker not in self.trackers:
+            self.trackers.append(tracker)
         tracker.echoes = self
+
+    def remove(self, tracker: AlarmTracker) -> None:
+        """Its fibre has left the site, so what the others hear there raises alarms of their own."""
+        self.trackers = [one for one in self.trackers if one is not tracker]
+        self.joined = {id: echo for id, echo in self.joined.items() if tracker not in (echo.home, echo.heard_by)}
 
     def alarm_of(self, event_id: str) -> str | None:
         echo = self.joined.get(event_id)
         return echo.alarm_id if echo else None
 
     def keeps_going(self, alarm: Alarm) -> bool:
-        return any(self.joined[id].is_active for id in alarm.echoes if id in self.joined)
+        echoes = [self.joined[id] for id in alarm.echoes if id in self.joined]
+        return any(echo.is_active and not echo.heard_by.faults([DATA_LOSS]) for echo in echoes)
 
     def takes(self, tracker: AlarmTracker, event: Event) -> bool:
         """Whether an event that has no alarm of its own is an echo. If so, its alarm has now heard of it."""
-        if tracker.rules.works_over(event, tracker.doubt):
-            self.joined.pop(event.id, None)
-            return False
+        if works := tracker.rules.works_over(event, tracker.doubt):
+            if (echo := self.joined.get(event.id)) and (alarm := echo.home.alarms.get(echo.alarm_id)):
+                echo.is_active = False
+                echo.home.end_if_unheard(alarm, works.title)
+            return echo is not None
         sighting = self._still_joined(tracker, event) or self._join(tracker, event)
         if sighting is None:
             return False
@@ -115,8 +132,7 @@ class Echoes:
                     continue
                 if (sighting := _sighting(tracker, event, home, alarm)) is None:
                     continue
-                # The two passes may name one thing differently, but then they must agree well on its place.
-                reach_m = SAME_PLACE_M if alarm.label == event.label and not alarm.life.is_closed else SAME_SPOT_M
+                reach_m = _reach_m(event, alarm)
                 is_other_pass = home is not tracker or are_two_passes(_apart_on_fibre_m(event, alarm), sighting.apart_m)
                 if sighting.apart_m <= reach_m and is_other_pass and not self._has_an_echo(alarm, tracker, event):
                     yield sighting
@@ -133,7 +149,10 @@ class Echoes:
         home = echo.home
         alarm = sighting.alarm
         echo.place_m = event.end_position_m
-        if event.offset_m is None:
+        echo.is_active = True
+        has_come_nearer = is_nearer(event.offset_m, echo.furthest_m) and sighting.aside_m > SAME_TRENCH_M
+        echo.furthest_m = max(event.offset_m or 0, 0 if has_come_nearer else echo.furthest_m)
+        if event.offset_m is None and sighting.aside_m <= SAME_TRENCH_M:
             event = replace(event, offset_m=alarm.offset_m)
         ruling = echo.heard_by.rules.judge(event, echo.heard_by.doubt)
         place_m = round(sighting.end_position_m + echo.shift_m, 1)
@@ -144,7 +163,7 @@ class Echoes:
         elif alarm.ongoing and not is_heard_at_home:
             home.follow(alarm, translated, ruling)
         else:
-            home.raise_to(alarm, ruling)
+            home.raise_to(alarm, ruling, has_come_nearer)
 
 
 def _is_in_time(event: Event, alarm: Alarm) -> bool:
@@ -155,10 +174,22 @@ def _is_in_time(event: Event, alarm: Alarm) -> bool:
     return event.start - alarm.end <= patience and alarm.start - event.end <= RESUME
 
 
+def _reach_m(event: Event, alarm: Alarm) -> float:
+    """How near an event must be to join. Under 0, it is something else wherever it is.
+
+    Two passes may name one thing differently, but then they must agree well on its place and its start.
+    """
+    is_later = event.start - alarm.start > TOGETHER and event.id not in alarm.echoes
+    if alarm.label != event.label:
+        return -1 if is_later else SAME_SPOT_M
+    is_answered = alarm.life.response is not Response.NONE
+    return SAME_SPOT_M if alarm.life.is_closed or (is_answered and is_later and alarm.ongoing) else SAME_PLACE_M
+
+
 def _is_news(event: Event, alarm: Alarm) -> bool:
-    """Whether it is work, where a person has answered for no more than someone passing."""
+    """Whether it is work where the alarm says that someone is passing. A first name is often mended within seconds."""
     is_worse = alarm.label in PASSING and event.label not in PASSING
-    return is_worse and (alarm.life.response is not Response.NONE or event.end - alarm.end > PAUSE)
+    return is_worse and (alarm.life.response is not Response.NONE or event.end - event.opened > PAUSE)
 
 
 def _last_shared_time(event: Event, alarm: Alarm) -> datetime:
@@ -191,4 +222,4 @@ def _sighting(tracker: AlarmTracker, event: Event, home: AlarmTracker, alarm: Al
     travelled_m = abs(event.end_position_m - event_m)
     now_m, aside_m = ours.nearest_m(now, alarm_m, travelled_m + 2 * SAME_PLACE_M)
     shift_m = alarm_m - ours.nearest_m(then, alarm_m, 2 * SAME_PLACE_M)[0]
-    return Sighting(home, alarm, max(apart_m, aside_m), shift_m, now_m) if aside_m <= SAME_PLACE_M else None
+    return Sighting(home, alarm, max(apart_m, aside_m), aside_m, shift_m, now_m) if aside_m <= SAME_GROUND_M else None

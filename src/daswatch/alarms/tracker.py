@@ -25,6 +25,7 @@ SAME_PLACE_M = 30.0
 SAME_SPOT_M = 12.0  # work that has moved further than this is not what the operator saw
 AT_ONCE = timedelta(seconds=2)  # work that is heard for this long beside other work is not that work
 MOVED_M = 15.0
+DEGREE_M = 111_000.0  # of latitude; one of longitude is less
 MOVED_AFTER = timedelta(seconds=4)
 # A source has come markedly nearer, by more than an offset's own error, at this share of its distance and these metres.
 NEARER_SHARE = 0.55
@@ -134,12 +135,12 @@ class AlarmTracker:
             alarm = self.alarms[alarm.id] = replace(alarm, echoes=[*alarm.echoes[-MOST_EVENTS:], event_id])
         return alarm
 
-    def raise_to(self, alarm: Alarm, ruling: Ruling) -> None:
+    def raise_to(self, alarm: Alarm, ruling: Ruling, has_come_nearer: bool) -> None:
         """Give an alarm the zone and the severity of a ruling, if those are worse than its own."""
         raised = alarm.in_zones(ruling.zones, list(dict.fromkeys([*alarm.present_zones, *ruling.present_zones])))
         if ruling.severity and ruling.weight > Ruling(alarm.zone, alarm.severity).weight:
             raised = replace(raised, zone=ruling.zone or alarm.zone, severity=ruling.severity)
-        if _is_worse(raised, alarm):
+        if _is_worse(raised, alarm) or (has_come_nearer and alarm.ongoing):
             self.tell(raised, Happening.ESCALATED)
         elif alarm.ongoing:
             self._keep(raised)
@@ -287,6 +288,7 @@ class AlarmTracker:
             _has_a_new_offset(alarm, told)
             or alarm.severity != told.severity
             or alarm.zones != told.zones
+            or _has_been_resurveyed(alarm, told)
             or ((moved_m >= MOVED_M or alarm.zone != told.zone) and alarm.end - told.end >= MOVED_AFTER)
         ):
             self.tell(alarm, Happening.MOVED)
@@ -338,9 +340,23 @@ def _hashed(text: str) -> str:
 
 def _is_worse(alarm: Alarm, before: Alarm) -> bool:
     """Whether it is more severe, or markedly nearer to the cable."""
-    furthest_m = before.furthest_m or 0
-    is_nearer = alarm.offset_m is not None and alarm.offset_m <= min(NEARER_SHARE * furthest_m, furthest_m - NEARER_M)
-    return is_nearer or SEVERITIES.index(alarm.severity) > SEVERITIES.index(before.severity)
+    is_more_severe = SEVERITIES.index(alarm.severity) > SEVERITIES.index(before.severity)
+    return is_more_severe or is_nearer(alarm.offset_m, before.furthest_m or 0)
+
+
+def is_nearer(offset_m: float | None, furthest_m: float) -> bool:
+    return offset_m is not None and offset_m <= min(NEARER_SHARE * furthest_m, furthest_m - NEARER_M)
+
+
+def _has_been_resurveyed(alarm: Alarm, told: Alarm) -> bool:
+    """Whether its start has moved much further on the map than on the fibre, as when the route is mended."""
+    moved_m = abs((alarm.position_m or 0) - (told.position_m or 0))
+    for name, unit_m in (("kp", 1000), ("latitude", DEGREE_M), ("longitude", DEGREE_M)):
+        now = getattr(alarm, name)
+        then = getattr(told, name)
+        if (now is None) != (then is None) or abs((now or 0) - (then or 0)) * unit_m >= MOVED_M + 3 * moved_m:
+            return True
+    return False
 
 
 def _has_a_new_offset(alarm: Alarm, told: Alarm) -> bool:

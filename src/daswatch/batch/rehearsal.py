@@ -31,7 +31,10 @@ def plan_site(
     scenes = {}
     for k, one in enumerate(site.fibres):
         if fibre is None or one == site.fibre(fibre):
-            own: dict[str, Any] = options | {"site_seed": site_seed + k, "start": options.get("start") or START}
+            own: dict[str, Any] = options | {
+                "site_seed": site_seed + k,
+                "start": site.instant(options.get("start") or START),
+            }
             own["length_m"] = options.get("length_m") or _length_m(site, one)
             if stagings and options.get("threats") is None:
                 own["threats"] = 0

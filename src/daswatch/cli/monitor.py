@@ -61,7 +61,7 @@ def monitor(
     if test_outputs:
         _test_outputs(settings)
         return
-    from daswatch.console.hosting import check_console
+    from daswatch.console.hosting import check_console, check_keys
     from daswatch.monitor.service import Monitor
     from daswatch.sources.kinds import missing_folders
 
@@ -70,6 +70,7 @@ def monitor(
         raise missing[0]
     check_console(settings)
     if check:
+        check_keys(settings)
         _review(service, report)
     else:
         serve(service)
@@ -114,6 +115,7 @@ def _review(service: Monitor, report: Path | None) -> None:
     if any(output.modbus for output in service.site.outputs):
         _show_register_map(service.settings)
     doubts = dict.fromkeys(doubt for rules in rules_by_fibre for doubt in review.doubts(rules, datetime.now(UTC)))
+    doubts |= dict.fromkeys(review.shared_ground_doubts(rules_by_fibre, service.settings.ground))
     for doubt in doubts:
         tell(doubt)
     page = report or service.site.beside_store("plan.html")

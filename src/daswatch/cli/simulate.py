@@ -79,8 +79,6 @@ def _a_time(text: str) -> datetime:
         time = datetime.fromisoformat(text)
     except ValueError:
         raise UsageError(f"--start must be like 2026-03-14T22:00:00Z, not {text!r}") from None
-    if time.tzinfo is None:
-        raise UsageError("--start needs a Z or an offset, as in 2026-03-14T22:00:00+01:00")
     return time
 
 

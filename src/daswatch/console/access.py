@@ -96,7 +96,7 @@ class Access:
         return numbered((f"user {one.name}" if one.name else f"{one.role} key", one.summary) for one in self.keys)
 
     def find(self, key: str) -> Key | None:
-        return next((one for one in self.keys if _same(one.key, key.strip())), None)
+        return next((one for one in self.keys if _same(one.key.strip(), key.strip())), None)
 
     def session(self, key: Key, name: str) -> str:
         """It outlives a restart of the monitor, and dies with its key."""

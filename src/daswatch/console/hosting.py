@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import logging
+import os
 import socket
 import ssl
 import threading
@@ -11,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Self
 
 from daswatch.console.access import Access
-from daswatch.errors import DaswatchError
+from daswatch.errors import DaswatchError, SiteError
 from daswatch.extras import require
 from daswatch.monitor.service import Monitor
 from daswatch.monitor.settings import Edits, editor_of
@@ -21,6 +23,8 @@ from daswatch.site.file import Site
 
 if TYPE_CHECKING:
     from daswatch.console.workshop import Workshop
+
+OVERLAPPING_HOSTS = {"0.0.0.0", "::", "localhost"}  # a port on one of these may be that of another name
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +49,16 @@ def check_console(site: Site) -> None:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(settings.certificate, settings.private_key)
     except OSError as error:
         raise site.mistake("console.certificate", f"it and private_key cannot be used: {error.strerror}") from error
+
+
+def check_keys(site: Site) -> None:
+    """Those that the monitor has made, if this account may read them."""
+    if site.console and os.access(site.beside_store("keys.json"), os.R_OK):
+        _access_of(site)
+
+
+def _access_of(site: Site) -> Access:
+    return Access(site.beside_store("keys.json"), site.beside_store("signed-out.json"))
 
 
 class ConsoleHost:
@@ -81,8 +95,17 @@ class ConsoleHost:
 
     def check(self, site: Site) -> None:
         check_console(site)
-        if site.console and (self.settings is None or site.console.port != self.settings.port):
-            _listener(site, site.console).close()
+        new = site.console
+        old = self.settings
+        if new is None or (old and (old.host, old.port) == (new.host, new.port)):
+            return
+        try:
+            _listener(site, new).close()
+        except SiteError as error:
+            is_taken = getattr(error.__cause__, "errno", None) == errno.EADDRINUSE
+            is_ours = old and old.port == new.port and {old.host, new.host} & OVERLAPPING_HOSTS
+            if not (is_taken and is_ours):
+                raise
 
     def follow(self) -> None:
         site = self.monitor.site
@@ -98,8 +121,10 @@ class ConsoleHost:
     def _as_trouble(self, cause: str, consequence: str) -> Iterator[None]:
         try:
             yield
-        except DaswatchError as error:
-            self.monitor.set_trouble(cause, f"{consequence}: {error}")
+        except Exception as error:  # whatever it is, the fibre must go on being watched, and edits taken up
+            self.monitor.set_trouble(
+                cause, f"{consequence}: {error if isinstance(error, DaswatchError) else repr(error)}"
+            )
         else:
             self.monitor.set_trouble(cause, "")
 
@@ -120,10 +145,13 @@ class ConsoleHost:
         from daswatch.console.label_book import LabelBook
         from daswatch.console.workshop import Workshop
 
-        listener = self.serving.enter_context(_listener(site, settings))
         if self.access is None:
-            self.access = Access(site.beside_store("keys.json"), site.beside_store("signed-out.json"))
-            self._log_users(self.access)
+            with self._as_trouble("keys", "the console is not served"):
+                self.access = _access_of(site)
+                self._log_users(self.access)
+        if self.access is None:
+            return
+        listener = self.serving.enter_context(_listener(site, settings))
         if self.workshop is None:
             archive = self.helpers.enter_context(Archive(self.monitor))
             self.workshop = self.helpers.enter_context(Workshop(self.monitor, LabelBook(self.monitor), archive))

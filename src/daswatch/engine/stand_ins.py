@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from daswatch.cover.findings import HEARD, Reason, Span, merged, without
@@ -30,6 +30,14 @@ class StandIns:
         for part in parts:
             marked += [part] if part.finding.reason in NOT_LOST else self._split(fibre, part)
         return sorted(marked, key=lambda part: part.span)
+
+    def left_unwatched(self, fibre: str | None, span: Span, within: Mapping[str | None, Sequence[Span]]) -> list[Span]:
+        """What is left of a lost span, if only the metres that are `within` these of each fibre may stand in."""
+        left = [span]
+        for other, spans in within.items():
+            heard = without(spans, without(spans, self.heard.get(other, ())))
+            left = without(left, [shared.span for shared in self.ground.beside(fibre, span, other, heard)])
+        return left
 
     def _split(self, fibre: str | None, part: Part) -> Iterator[Part]:
         unwatched = [part.span]

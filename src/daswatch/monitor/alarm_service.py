@@ -153,7 +153,7 @@ class AlarmService:
             alarms = [alarm for alarm in self.recent if alarm.fibre == name]
             self.recent = [alarm for alarm in self.recent if alarm.fibre != name]
             self.trackers[name] = AlarmTracker(rules, model, self._changed, alarms, lambda id: bool(self.alarm(id)))
-            self.echoes.add(self.trackers[name])
+        self.echoes.add(self.trackers[name])
         self.trackers[name].rules = rules
         return self.trackers[name]
 

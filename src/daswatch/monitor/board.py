@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 from daswatch.alarms.alarm import Alarm, Change
 from daswatch.alarms.faults import is_a_fault
 from daswatch.cover.check import DEAD_M
-from daswatch.cover.findings import HEARD, Reason, Span, overlap_m
+from daswatch.cover.findings import HEARD, Reason, overlap_m
 from daswatch.cover.ledger import Entry
 from daswatch.monitor.fibre import MonitoredFibre
 from daswatch.outputs.state import FibreState, Snapshot, Standing
+from daswatch.site.stretches import Zone
 
 if TYPE_CHECKING:
     from daswatch.monitor.service import Monitor
@@ -77,7 +78,7 @@ class Board:
             is_heard = any(entry.reason in HEARD for entry in entries)
             fibres[fibre.name or ""] = FibreState(is_heard and not unwatched_m, unwatched_m, own)
             for zone in fibre.account.tracker.rules.zones:
-                is_watched = _is_watched((zone.from_m, zone.to_m), entries)
+                is_watched = self._is_watched(fibre, zone, entries)
                 zones_watched[zone.name] = zones_watched.get(zone.name, True) and is_watched
         surroundings.snapshot = Snapshot(
             self.counter,
@@ -93,19 +94,24 @@ class Board:
         is_idle = fibre.is_done or self.monitor.is_stuck(fibre) or "thread" in fibre.failures
         return [] if is_idle else fibre.account.ledger.present
 
+    def _is_watched(self, fibre: MonitoredFibre, zone: Zone, entries: Sequence[Entry]) -> bool:
+        """Whether a threat anywhere in a zone would alarm in it, by this fibre or by another on the same ground."""
+        heard_m = 0.0
+        unknown_m = zone.to_m - zone.from_m
+        for entry in entries:
+            if (shared_m := overlap_m(entry.span, (zone.from_m, zone.to_m))) <= 0:
+                continue
+            if entry.reason in HEARD or (entry.watched_from and self._has_a_stand_in(fibre, zone, entry)):
+                heard_m += shared_m
+            elif is_a_fault(entry) or entry.reason is Reason.ACCEPTED:
+                return False
+            elif entry.reason is not Reason.IGNORED:
+                continue
+            unknown_m -= shared_m
+        return heard_m > 0 and unknown_m < DEAD_M
 
-def _is_watched(span: Span, entries: Sequence[Entry]) -> bool:
-    """Whether a threat anywhere in `span` would be found, by this fibre or by another on the same ground."""
-    heard_m = 0.0
-    unknown_m = span[1] - span[0]
-    for entry in entries:
-        if (shared_m := overlap_m(entry.span, span)) <= 0:
-            continue
-        if entry.reason in HEARD or entry.watched_from:
-            heard_m += shared_m
-        elif is_a_fault(entry) or entry.reason is Reason.ACCEPTED:
-            return False
-        elif entry.reason is not Reason.IGNORED:
-            continue
-        unknown_m -= shared_m
-    return heard_m > 0 and unknown_m < DEAD_M
+    def _has_a_stand_in(self, fibre: MonitoredFibre, zone: Zone, lost: Entry) -> bool:
+        """Another pass counts only where it is in the zone too."""
+        span = (max(zone.from_m, lost.span[0]), min(zone.to_m, lost.span[1]))
+        within = {rules.fibre.name: rules.spans_of(zone.name) for rules in self.monitor.rules}
+        return not self.monitor.shared.stand_ins.left_unwatched(fibre.name, span, within)

@@ -169,6 +169,7 @@ class MonitoredFibre(Observer):
     def leave(self) -> None:
         """After its thread has ended, for a fibre that is no longer in the site file. Hold `lock`."""
         self._gather(self.service.pending)
+        self.service.echoes.remove(self.account.tracker)
         self.service.gatherers.remove(self._gather)
         self.service.readers.remove(self._read_the_store)
         if self.account.stand_ins:

@@ -71,6 +71,10 @@ class Reloader:
         sources = {}
         for fibre in site.fibres:
             if fibre.name not in before or before[fibre.name] != source_settings(site, fibre):
+                if fibre.source is None and before.get(fibre.name):
+                    raise site.mistake(
+                        site.key_of(fibre, "source"), "is missing, which would leave the fibre unwatched"
+                    )
                 if missing := missing_folder(site, fibre):
                     raise missing
                 sources[fibre.name] = source_of(site, fibre, self.monitor.stop)

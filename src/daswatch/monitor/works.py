@@ -6,7 +6,7 @@ import secrets
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from daswatch.errors import UsageError
+from daswatch.errors import StoreError, UsageError
 from daswatch.site.added_works import PLACE_KEYS, AddedWorks, WorksRequest
 from daswatch.site.review import LONGEST_WORKS
 from daswatch.site.summary import listed
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from daswatch.monitor.service import Monitor
 
 KEPT_FOR = timedelta(days=30)  # after their end, for a backlog of files from that time
+CLOCK_SLACK = timedelta(minutes=1)  # any more is a `clock` fault
 MOST_AT_ONCE = 1000
 
 
@@ -82,12 +83,22 @@ class WorksRegister:
             if (works := self.added.get(id)) is None:
                 return False
             if works in self.current:
-                # Rounding the end down to the data's time makes sure that all that is heard from now on alarms.
-                heard = [time for fibre in self.monitor.fibres if (time := fibre.data_time)]
-                end = max(works.start, min(works.end, self.now or works.start, *heard))
+                end = max(works.start, min(works.end, self._heard_until() or works.start))
                 self._keep(works.model_copy(update={"end": end, "ended_by": who}), who, "ended")
-        self.service.save(may_salvage=False)
+        if not self.service.save(may_salvage=False):
+            raise StoreError(
+                f"they have ended, but would be back after a restart until this is mended: {self.service.trouble}"
+            )
         return True
+
+    def _heard_until(self) -> datetime | None:
+        """Works that end here silence nothing that is heard from now on, even if the data's clock is slow."""
+        fibres = self.monitor.fibres
+        heard = max(filter(None, (fibre.data_time for fibre in fibres)), default=None)
+        if not any(fibre.is_live for fibre in fibres):
+            return heard
+        now = datetime.now(UTC)
+        return min(now, max(heard or now, now - CLOCK_SLACK))
 
     def _in_utc(self, key: str, time: datetime) -> datetime:
         if time.tzinfo is None and self.monitor.site.timezone is None:

@@ -202,14 +202,16 @@ def _corners(positions_m: np.ndarray, first: int, last: int) -> list[int]:
     return _corners(positions_m, first, worst)[:-1] + _corners(positions_m, worst, last)
 
 
-def add_threats(block: Block, threats: Sequence[Threat], seed: int = 0) -> Block:
-    """A real recording with simulated threats in it. Their strengths count from its median level."""
+def add_threats(block: Block, threats: Sequence[Threat], seed: int = 0, quiet_rms: float | None = None) -> Block:
+    """A real recording with simulated threats in it. Their strengths count from `quiet_rms`, or its median level."""
     rng = np.random.default_rng([seed, 4])
     site = replace(Site.draw(seed, block.layout), coupling=np.ones(block.layout.channels))
     samples = block.samples.T.astype(np.result_type(block.samples, np.float32), order="C")
 
     @cache
     def median_level(band: Band) -> np.ndarray:
+        if quiet_rms is not None:
+            return np.full(block.layout.channels, quiet_rms)
         return np.nanmedian(frame_rms(np.nan_to_num(samples - samples[:, :1]), block.rate_hz, band), axis=1)
 
     sources = [stage(rng, site, threat, lambda band, _: median_level(band)).source for threat in threats]

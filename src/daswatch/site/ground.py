@@ -61,11 +61,12 @@ class SharedGround:
                 self.pairs[own, other] = Pairs(own_m[kept], other_m[kept])
 
     def beside(self, fibre: str | None, span: Span, other: str | None, heard: Sequence[Span]) -> Iterator[SharedSpan]:
-        """The parts of a fibre's `span` that lie beside the `heard` spans, which are in order, of `other`."""
+        """The parts of a fibre's `span` that lie beside the `heard` spans of `other`."""
         if (pairs := self.pairs.get((fibre, other))) is None:
             return
         inside = slice(*np.searchsorted(pairs.own_m, span))
-        is_heard = np.searchsorted(np.ravel(heard), pairs.other_m[inside]) % 2 == 1
+        firsts_m, lasts_m = np.sort(np.reshape(heard, (-1, 2)), axis=0).T
+        is_heard = np.searchsorted(firsts_m, pairs.other_m[inside]) > np.searchsorted(lasts_m, pairs.other_m[inside])
         own_m = pairs.own_m[inside][is_heard]
         other_m = pairs.other_m[inside][is_heard]
         breaks = np.flatnonzero(np.diff(own_m) > 1.5 * STEP_M) + 1

@@ -156,6 +156,10 @@ class Rules:
             dict.fromkeys(one.name for one in self.zones if one.from_m <= (to_m or from_m) and from_m <= one.to_m)
         )
 
+    def spans_of(self, name: str) -> list[tuple[float, float]]:
+        """Where the zones of a name lie on this fibre, from and to in metres, in order."""
+        return sorted((zone.from_m, zone.to_m) for zone in self.zones if zone.name == name)
+
     def zone_at(self, position_m: float | None) -> str | None:
         return next(iter(self.zones_between(position_m, position_m)), None)
 
