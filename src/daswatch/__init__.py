@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from daswatch.batch.detect import detect
     from daswatch.batch.evaluate import evaluate
     from daswatch.batch.inspection import inspect
+    from daswatch.batch.sensitivity import sensitivity
     from daswatch.batch.simulate import simulate
     from daswatch.datasets.tables import write_table
     from daswatch.detection.detector import Detector
+    from daswatch.history.report import report
     from daswatch.io.reading import read, read_blocks
     from daswatch.models.export import export
     from daswatch.models.model import Model, load_model
@@ -49,6 +51,8 @@ _HOMES = {
     "load_model": "models.model",
     "read": "io.reading",
     "read_blocks": "io.reading",
+    "report": "history.report",
+    "sensitivity": "batch.sensitivity",
     "simulate": "batch.simulate",
     "train": "training.train",
     "tune": "training.tune",
@@ -76,6 +80,8 @@ __all__ = [
     "load_model",
     "read",
     "read_blocks",
+    "report",
+    "sensitivity",
     "simulate",
     "train",
     "tune",

@@ -26,13 +26,21 @@ FIBRE_CUT = "fibre_cut"
 DEAD_STRETCH = "dead_stretch"
 DATA_LOSS = "data_loss"
 UNWATCHED = "unwatched"
+DEAF_STRETCH = "deaf_stretch"
 FIBRE_CHANGED = "fibre_changed"
 CLOCK = "clock"
 FALLING_BEHIND = "falling_behind"
 DISK_FULL = "disk_full"
 OUTPUT_DOWN = "output_down"
 SYSTEM = "system"
-COVER_FAULTS = (FIBRE_CUT, DEAD_STRETCH, DATA_LOSS, UNWATCHED, FIBRE_CHANGED)  # those that follow from the ledger
+COVER_FAULTS = (
+    FIBRE_CUT,
+    DEAD_STRETCH,
+    DATA_LOSS,
+    UNWATCHED,
+    FIBRE_CHANGED,
+    DEAF_STRETCH,
+)  # those that follow from the ledger
 OWN_FAULTS = (DISK_FULL, OUTPUT_DOWN, SYSTEM)  # those of the monitor itself
 FAULT_CLASSES = (*COVER_FAULTS, CLOCK, FALLING_BEHIND, *OWN_FAULTS)
 

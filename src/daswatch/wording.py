@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -21,6 +22,20 @@ def length(metres: float) -> str:
 def encodable(text: str) -> str:
     """A file's name may hold bytes that are no text, which Python keeps in a form that cannot be written."""
     return text.encode(errors="replace").decode()
+
+
+def at_least(share: float, decimals: int = 1) -> str:
+    """As a percentage that is rounded down, so that 99.96% never reads as all."""
+    return f"{math.floor(share * 10 ** (decimals + 2) + 1e-9) / 10**decimals:.{decimals}f}%"
+
+
+def figure(value: float) -> str:
+    """To three digits, or whole if it has more."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 4):.3g}"
+
+
+def sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
 
 
 def counted(count: int, noun: str) -> str:

@@ -2,10 +2,12 @@
 
 import json
 import random
+import shutil
 import socketserver
 import threading
 import time
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -16,7 +18,7 @@ from sites import site_file
 
 from daswatch.alarms.faults import Fault
 from daswatch.errors import SiteError
-from daswatch.outputs import delivery, webhook
+from daswatch.outputs import delivery, selection, webhook
 from daswatch.outputs.backlog import Backlog
 from daswatch.outputs.kinds import check_outputs
 from daswatch.site.file import load_site
@@ -29,9 +31,9 @@ ZONES = """zones = [
 """
 
 
-def raise_fault(service, label, detail="it is broken"):
+def raise_fault(service, label, detail="it is broken", place_m=50):
     with service.lock:
-        service.trackers[None].set_faults([label], [Fault(label, at(0), at(0), detail, 50, 50)])
+        service.trackers[None].set_faults([label], [Fault(label, at(0), at(0), detail, place_m, place_m)])
     service.flush()
 
 
@@ -98,6 +100,20 @@ def test_a_message_that_alone_fails_for_a_day_is_set_aside(tmp_path, monkeypatch
         assert ids(service.store.rejected()) == [1]
 
 
+def test_slow_failures_do_not_starve_a_later_alarm(tmp_path):
+    def answer(message):
+        time.sleep(0 if message["id"] == "3" else 0.3)
+        return 200 if message["id"] == "3" else 500
+
+    with Webhook(answer) as hook, office(tmp_path, f'webhook = "{hook.url}"') as service:
+        raise_alarms(service, 1, 2)
+        wait_for(lambda: len(hook.paths) >= 3)
+        raise_alarms(service, 3)
+        tried = len(hook.paths)
+        wait_for(lambda: hook.messages, 10)
+        assert len(hook.paths) <= tried + 3
+
+
 def test_a_reply_that_drips_is_given_up_and_shows(tmp_path, monkeypatch):
     monkeypatch.setattr(webhook, "TIMEOUT_S", 0.4)
 
@@ -138,7 +154,7 @@ def test_redirects_retry_after_and_the_reason_for_a_rejection(tmp_path):
         drained(service)
         rejected = service.store.rejected()
     assert not answers and ids(hook.messages) == [3, 6] and hook.paths.count("POST /moved") == 2
-    assert ids(rejected) == [4, 5] and rejected[1]["reason"] == 'HTTP status 422: {"error": "no such zone"}'
+    assert ids(rejected) == [2, 4, 5] and rejected[2]["reason"] == 'HTTP status 422: {"error": "no such zone"}'
     assert times[-1] - times[-2] >= 1
 
 
@@ -173,6 +189,75 @@ def test_a_template_commands_a_camera_for_its_zones_and_names_stay_text(tmp_path
     address = urlsplit(gate.paths[0].split()[1])
     assert address.path.count("/") == 2 and parse_qs(address.query) == {"name": ['Gate & "yard"/..']}
     assert shed.paths == ["GET /alarms?preset=2"]
+
+
+def test_a_camera_follows_a_walker_out_of_the_worst_zone_and_its_secrets_stay_out_of_errors(tmp_path, monkeypatch):
+    zones = """zones = [
+      {name = "A", from_m = 0, to_m = 150, severity = "critical"}, {name = "B", from_m = 151, to_m = 300}
+    ]\n"""
+    monkeypatch.setenv("KEY", "hunter22")
+    with Webhook(lambda _: (400, {}, camera.paths[-1].encode())) as camera:
+        output = (
+            f'webhook = "{camera.url}?key=SEKRET123&t={{token}}&preset={{zone}}"\nmethod = "GET"\ntoken_env = "KEY"'
+        )
+        with office(tmp_path, output, zones=zones) as service:
+            hear(service, walker(100, 100, 5))
+            hear(service, walker(100, 250, 100))
+            raise_fault(service, "system", place_m=None)
+            drained(service)
+            reasons = str([one["reason"] for one in service.store.rejected()])
+    assert [path.rpartition("&t=")[2] for path in camera.paths] == ["hunter22&preset=A", "hunter22&preset=B"]
+    assert "preset=B" in reasons and "SEKRET" not in reasons and "hunter" not in reasons
+
+
+def test_a_relay_is_on_exactly_while_some_alarm_is(tmp_path, monkeypatch):
+    monkeypatch.setattr(selection, "STALE_COMMAND_S", 0)
+    relay = Webhook()
+    outputs = [
+        f'webhook = "{relay.url}"\ntemplate = "on"',
+        f'webhook = "{relay.url}"\ntemplate = "off"\nchanges = "ended"',
+    ]
+
+    def end_all_but(*going_on):
+        with service.lock:
+            service.trackers[None].end_all_but(going_on)
+        service.flush()
+
+    with office(tmp_path, *outputs) as service:
+        raise_alarms(service, 1)
+        end_all_but()
+        with relay:
+            drained(service)
+            raise_alarms(service, 5, 9)
+            drained(service)
+            end_all_but("9")
+            drained(service)
+            assert relay.messages == [b"off", b"on", b"on"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (["unacknowledged_s = 0.1", "unacknowledged_s = 1.5"], ["unacknowledged_s = 1.5"]),
+        (["unacknowledged_s = 600"], [""]),
+        (['unacknowledged_s = 0.1\nmin_severity = "critical"'], ["unacknowledged_s = 0.1"]),
+    ],
+)
+def test_an_edit_loses_no_escalation(tmp_path, before, after):
+    with Webhook() as hook:
+        with office(tmp_path, *(f'webhook = "{hook.url}"\n{keys}' for keys in before)) as service:
+            raise_alarms(service, 1)
+            wait_for(lambda: len(hook.messages) == len(before) - 1)
+        hook.messages.clear()
+        with office(tmp_path, *(f'webhook = "{hook.url}"\n{keys}' for keys in after)):
+            assert ids(wait_for(lambda: hook.messages, 10)) == [1]
+
+
+def test_what_is_open_in_a_released_store_escalates(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored" / "1" / "north.db", tmp_path)
+    with Webhook() as hook, office(tmp_path, f'webhook = "{hook.url}"\nunacknowledged_s = 1') as service:
+        drained(service)
+    assert "fibre_cut" in [message["class"] for message in hook.messages]
 
 
 def test_only_what_nobody_acknowledges_escalates_and_a_restart_does_not_stop_it(tmp_path):

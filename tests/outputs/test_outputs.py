@@ -68,11 +68,14 @@ def test_mending_an_address_loses_nothing(tmp_path):
 
 
 def test_a_rejected_message_is_set_aside_visibly_and_a_busy_receiver_is_retried(tmp_path, run):
-    statuses = [503, 429, 200, 422, 200]
-    with Webhook(lambda _: statuses.pop(0)) as hook, office(tmp_path, f'webhook = "{hook.url}"') as service:
+    statuses = {"1": [503, 429, 200], "2": [422], "3": [200]}
+    with (
+        Webhook(lambda one: statuses[one["id"]].pop(0)) as hook,
+        office(tmp_path, f'webhook = "{hook.url}"') as service,
+    ):
         raise_alarms(service, 1, 2, 3)
         wait_for(lambda: not service.workers[0].waiting)
-    assert ids(hook.messages) == [1, 3]
+    assert sorted(ids(hook.messages)) == [1, 3]
     assert "1 message could not be delivered" in run("alarms", tmp_path / "site.toml").err
     refused = json.loads(run("alarms", tmp_path / "site.toml", "--rejected", "--json").out)
     assert (refused["id"], refused["reason"]) == ("2", "HTTP status 422")

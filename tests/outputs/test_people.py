@@ -109,6 +109,15 @@ def test_each_recipient_is_followed_on_their_own(tmp_path):
     assert ids([rejected]) == [1] and "gone@" in rejected["output"] and "No such user" in rejected["reason"]
 
 
+def test_a_mail_that_is_too_large_goes_without_its_picture(tmp_path):
+    (tmp_path / "north-evidence").mkdir()
+    (tmp_path / "north-evidence" / "1.png").write_bytes(bytes(40_000))
+    inbox = Inbox()
+    with mail_server(inbox, data_size_limit=20_000) as mail, office(tmp_path, f'{mail}to = "a@example.org"') as service:
+        raise_alarms(service, 1, 2)
+        wait_for(lambda: len(inbox) == 2, 10)
+
+
 def test_a_password_goes_by_starttls_on_loopback_and_a_wrong_one_is_not_tried_again_soon(tmp_path, monkeypatch):
     make_certificate(tmp_path)
     (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(tmp_path / "c.pem", tmp_path / "k.pem")

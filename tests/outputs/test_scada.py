@@ -96,6 +96,10 @@ def test_a_slow_poller_misses_no_zone_and_a_restart_forgets_none(tmp_path):
         end_all(monitor)
     with running(site) as monitor, Master(port) as master:
         assert [master.bit(address) for address in (12, 0, 1)] == [True, True, False]
+        scada_site(tmp_path, f'modbus = "tcp://127.0.0.1:{port}"', YARD.replace("Yard/1", "Depot"), PATH, SHED, CONSOLE)
+        wait_for(lambda: "Depot" in monitor.service.surroundings.snapshot.zones_watched)
+        monitor.stop.wait(0.2)
+        assert master.bit(12), "renaming a zone does not answer its alarm"
         monitor.service.act("w", "acknowledge", "Ola")
         wait_for(lambda: not master.bit(12) and not master.bit(0))
 

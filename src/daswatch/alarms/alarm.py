@@ -118,6 +118,7 @@ class Alarm:
         times["waiting_since"] = values.get("waiting_since") and datetime.fromisoformat(values["waiting_since"])
         if "zones" not in values:  # it is from store version 1
             own["zones"] = own["present_zones"] = [values["zone"]] if values["zone"] else []
+            times["waiting_since"] = None if values["acknowledged"] or values["verdict"] else times["start"]
         response = Response(values["verdict"] or (Response.ACKNOWLEDGED if values["acknowledged"] else Response.NONE))
         return cls(**own | times, label=values["class"], life=Life(values["ongoing"], response))
 

@@ -10,7 +10,17 @@ from daswatch import wording
 from daswatch.cover.check import DEAD_M
 from daswatch.cover.findings import HEARD, Reason, Span
 from daswatch.cover.ledger import Entry, Part
-from daswatch.types import DATA_LOSS, DEAD_STRETCH, FIBRE_CHANGED, FIBRE_CUT, SYSTEM, UNWATCHED, Severity, from_seconds
+from daswatch.types import (
+    DATA_LOSS,
+    DEAD_STRETCH,
+    DEAF_STRETCH,
+    FIBRE_CHANGED,
+    FIBRE_CUT,
+    SYSTEM,
+    UNWATCHED,
+    Severity,
+    from_seconds,
+)
 
 SEVERITY_OF: dict[str, Severity] = {
     FIBRE_CUT: "critical",
@@ -23,7 +33,13 @@ SEVERITY_OF: dict[str, Severity] = {
 OTHER_SEVERITY: Severity = "medium"
 # Whatever is in neither of these is `unwatched`, so a new reason cannot go unreported.
 NO_FAULT = {*HEARD, Reason.IGNORED, Reason.ACCEPTED, Reason.AWAITED}
-CLASS_OF = {Reason.CUT: FIBRE_CUT, Reason.DEAD: DEAD_STRETCH, Reason.CHANGED: FIBRE_CHANGED, Reason.NO_DATA: DATA_LOSS}
+CLASS_OF = {
+    Reason.CUT: FIBRE_CUT,
+    Reason.DEAD: DEAD_STRETCH,
+    Reason.CHANGED: FIBRE_CHANGED,
+    Reason.NO_DATA: DATA_LOSS,
+    Reason.DEAF: DEAF_STRETCH,
+}
 STILL_WATCHED = "; its ground is still watched from the other side"
 
 

@@ -21,6 +21,7 @@ from daswatch.engine.examiner import Examiner
 from daswatch.engine.reports import Report
 from daswatch.engine.watcher import FibreWatcher, Observer
 from daswatch.errors import DaswatchError, NotExaminedError, UsageError
+from daswatch.evaluation.acceptance import Alarming
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.io.pieces import walk
@@ -34,7 +35,7 @@ from daswatch.site.rules import Rules
 from daswatch.sources.listing import is_wanted
 from daswatch.store import model_choice
 from daswatch.store.store import Store
-from daswatch.types import EPOCH, Block, Event, Layout, Progress
+from daswatch.types import EPOCH, Block, Event, Layout, Progress, from_seconds
 
 
 def model_in_use(site: Site) -> Model:
@@ -108,6 +109,8 @@ class SiteRun(DetectionRun, Observer):
         self.found: dict[str, Alarm] = {}
         self.account = FibreAccount(AlarmTracker(rules, model.hash, self._changed, is_stored=self.found.__contains__))
         self.events: dict[int, list[Event]] = {run: [] for run in plan.recordings}
+        self.alarming: dict[str, Alarming] = {}  # by the event's id
+        self.heard: list[Event] = []  # those that could have alarmed, with the ids that alarms know them by
         self.outcomes: dict[Recording, Examined | NotExaminedError] = {}
 
     @property
@@ -120,11 +123,14 @@ class SiteRun(DetectionRun, Observer):
 
     def ticked(self, examiner: Examiner, tick: Block, report: Report, is_new: bool) -> None:
         self.events[examiner.run] += report.finished
+        self._note_alarming([*self.account.active, *self.account.finished], report.end_s)
         self._tidy()
 
     def closed(self, examiner: Examiner, finished: list[Event], error: NotExaminedError | None) -> None:
         recording = self.plan.recordings[examiner.run]
         detector = examiner.detector
+        self._note_alarming(self.account.finished, examiner.check.now_s)
+        self._tidy()
         if error:
             self.outcomes[recording] = NotExaminedError(f"{recording.name}: {error}")
         elif health := detector.health:
@@ -134,8 +140,14 @@ class SiteRun(DetectionRun, Observer):
     def _changed(self, change: Change) -> None:
         self.found[change.alarm.id] = change.alarm
 
+    def _note_alarming(self, events: Sequence[Event], now_s: float) -> None:
+        for event in events:
+            if event.id not in self.alarming and (alarm_id := self.account.tracker.alarm_of(event.id)):
+                self.alarming[event.id] = Alarming(alarm_id, from_seconds(now_s))
+
     def _tidy(self) -> None:
         """What a monitor would now store is not kept."""
+        self.heard += [event for event in self.account.finished if event.label in self.rules.watched]
         self.account.finished.clear()
         self.account.take_entries()
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 import daswatch
-from daswatch.cli import clips, denoise, detect, evaluate, export, inspect, monitor, simulate, store, train
+from daswatch.cli import clips, denoise, detect, evaluate, export, inspect, monitor, sensitivity, simulate, store, train
 from daswatch.errors import DaswatchError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,9 +23,11 @@ for command in (
     train.train,
     train.tune,
     evaluate.evaluate,
+    sensitivity.sensitivity,
     monitor.monitor,
     store.alarms,
     store.changes,
+    store.report,
     monitor.accept,
     store.backup,
     export.export,

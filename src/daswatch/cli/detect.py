@@ -115,32 +115,18 @@ def _detect_on_site(
         export.check_export_path(out, site.has_route)
 
     from daswatch.batch.detect import Means
-    from daswatch.batch.site_run import (
-        SiteRun,
-        examine_together,
-        model_in_use,
-        paths_by_fibre,
-        plan_fibre,
-        with_stored_works,
-    )
-    from daswatch.io.journal import Journal
-    from daswatch.io.recordings import check_not_input
-    from daswatch.models.model import load_model
-    from daswatch.site.rules import Rules
+    from daswatch.batch.site_job import SiteJob
+    from daswatch.batch.site_run import SiteRun, examine_together
 
-    model = (load_model(model_folder) if model_folder else model_in_use(site)).with_second_opinion(second_opinion)
-    site = with_stored_works(site, model)
-    shares = paths_by_fibre(site, paths, name)
-    if report and len(shares) > 1:
+    job = SiteJob.open(paths, site, name, model_folder, hints, second_opinion)
+    if report and len(job.fibres) > 1:
         raise UsageError("a report is of one fibre; choose it with --fibre")
+    job.check_not_input([out, report])
     runs = []
-    for fibre, own in shares:
-        journal = Journal()
-        plan = plan_fibre(site, fibre, own, hints, journal)
-        check_not_input([out, report], list(plan.recordings.values()))
-        tell_assumptions(journal)
-        rules = Rules(site, fibre, model.names, model.threats)
-        runs.append(SiteRun(plan, journal, model, rules, report is not None, Means(**means, home=out or Means.home)))
+    for one in job.fibres:
+        tell_assumptions(one.journal)
+        own_means = Means(**means, home=out or Means.home)
+        runs.append(SiteRun(one.plan, one.journal, job.model, one.rules, report is not None, own_means))
     with resumable() if runs[0].means.on_cluster else progress_bar() as progress:
         outcomes = examine_together(runs, progress)
     alarms = sorted((alarm for run in runs for alarm in run.alarms), key=lambda one: (one.start, one.position_m or 0))
@@ -156,9 +142,8 @@ def _detect_on_site(
         if run.rules.fibre.name:
             tell(f"Fibre {run.rules.fibre.name}:")
         tell_coverage(found)
-    examined = [fibre.name for fibre, _ in shares]
-    if name is None and (others := [str(fibre.name) for fibre in site.fibres if fibre.name not in examined]):
-        tell(f"Not examined: no recordings were given of {', '.join(others)}.", "yellow")
+    if name is None and job.left_out:
+        tell(f"Not examined: no recordings were given of {', '.join(job.left_out)}.", "yellow")
     if not all(found.coverage.complete for found in outcomes):
         raise typer.Exit(1)
 

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from daswatch import wording
 from daswatch.cli.options import READING, AsJson, LabelTable, ModelFolder, Paths, with_options
 from daswatch.cli.terminal import progress_bar, show, show_table, tell, tell_assumptions, tell_journal
+from daswatch.errors import UsageError
+
+if TYPE_CHECKING:
+    from daswatch.batch.acceptance import AcceptanceTest
 
 
 @with_options(READING)
@@ -21,9 +26,21 @@ def evaluate(
     report: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write an HTML page with curves and mistakes.")
     ] = None,
+    harmless: Annotated[
+        list[str] | None, typer.Option(metavar="CLASS", help="A class that the model lacks, and is no threat.")
+    ] = None,
+    site_file: Annotated[
+        Path | None,
+        typer.Option("--site", metavar="SITE.toml", help="Score this site's alarms, as an acceptance test."),
+    ] = None,
+    fibre: Annotated[str | None, typer.Option(metavar="NAME", help="Which of the site's fibres they are of.")] = None,
+    requirement: Annotated[
+        float, typer.Option(metavar="SHARE", help="What each zone must find, with 95% confidence.")
+    ] = 0.9,
     **hints: Any,
 ) -> None:
-    """Score a model against a label table."""
+    """Score a model against a label table, or a site against its staged trials."""
+    from daswatch.batch.acceptance import AcceptanceTest
     from daswatch.files import check_writable
     from daswatch.io.hints import Hints
     from daswatch.io.recordings import check_not_input
@@ -34,11 +51,17 @@ def evaluate(
 
     if report:
         check_writable(report)
+    spared = [name.lower() for name in harmless or ()]
+    if site_file:
+        _accept(AcceptanceTest(paths, labels, site_file, fibre, model, requirement, spared, report, hints), as_json)
+        return
+    if fibre:
+        raise UsageError("--fibre needs --site")
     site = SiteData.open(paths, labels, Hints(**hints))
     check_not_input([report], list(site.labels))
     tell_assumptions(site.journal)
     with progress_bar() as progress:
-        evaluation = evaluate_site(site, load_model(model), progress)
+        evaluation = evaluate_site(site, load_model(model), progress, spared)
     summary = evaluation.summary()
     if as_json:
         print(json.dumps(summary))
@@ -57,6 +80,53 @@ def evaluate(
     for caution in evaluation.cautions:
         tell(f"Warning: {caution}", "yellow")
     tell_journal(site.journal)
+
+
+def _accept(test: AcceptanceTest, as_json: bool) -> None:
+    with progress_bar() as progress:
+        done = test.run(progress)
+    for journal in done.journals:
+        tell_assumptions(journal)
+    if as_json:
+        print(json.dumps(done.summary))
+    else:
+        _show_acceptance(done.summary)
+    for caution in done.summary["warnings"]:
+        tell(f"Warning: {caution}", "yellow")
+    if any(journal.problems for journal in done.journals):
+        raise typer.Exit(1)
+
+
+def _show_acceptance(summary: dict[str, Any]) -> None:
+    def cells(name: str, label: str, row: dict[str, Any]) -> tuple[str, ...]:
+        result = (
+            "pass" if row["passed"] else f"{'fail' if row['trials'] else 'not tried'}; {row['more_trials']} more trials"
+        )
+        return name, label, f"{row['found']} of {row['trials']}", wording.at_least(row["lower_95"]), result
+
+    whole = summary["all"]
+    places = [(row["zone"], row) for row in summary["zones"]]
+    if places and summary["outside_zones"]["trials"]:
+        places.append(("Outside zones", summary["outside_zones"]))
+    rows = []
+    for name, row in (*places, ("The whole site", whole)):
+        rows += [cells(name, "all", row), *(cells("", own["class"], own) for own in row["classes"])]
+    show_table(("Zone", "Class", "Found", "At least (95%)", f"For {100 * summary['requirement']:g}%"), rows, (2, 3))
+    show()
+    if whole["found"]:
+        show(
+            f"The median delay is {whole['median_delay_s']:.1f} s, "
+            f"and the median error {whole['median_error_m']:.1f} m."
+        )
+    if whole["km_hours"]:
+        show(
+            f"{whole['km_hours']:.3g} km-hours gave {wording.counted(whole['nuisances'], 'nuisance alarm')}: "
+            f"{whole['nuisances_per_km_day']:,.1f} per km per day, "
+            f"and at most {whole['nuisances_per_km_day_upper']:,.1f} (95%)."
+        )
+    for missed in summary["missed"]:
+        show(f"Row {missed['row']}, {missed['class']} at {missed['position_m']:,.0f} m, was missed: {missed['why']}.")
+    show(f"The site {'passes' if summary['passed'] else 'does not pass'}.", bold=True)
 
 
 def show_scores(heading: str, summary: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""`daswatch alarms`, `changes` and `backup`, which read a site's store."""
+"""`daswatch alarms`, `changes`, `report` and `backup`, which read a site's store."""
 
 from __future__ import annotations
 
@@ -81,6 +81,20 @@ def changes(
     else:
         lines = [(_to_the_second(row["time"]), row["who"], row["subject"], row["what"]) for row in rows]
         show_table(("Time (UTC)", "Who", "Subject", "What"), lines)
+
+
+def report(
+    site: SiteFile,
+    since: Annotated[str, Option(metavar="TIME", help="The start of the month or the shift.", show_default=False)],
+    out: Annotated[Path, Option(metavar="FILE", help="Write .html, or every figure as .json.", show_default=False)],
+    until: Annotated[str | None, Option(metavar="TIME", help="Its end; by default, now.")] = None,
+) -> None:
+    """Report on a month or a shift: what was watched, what alarmed, and what was silenced or changed."""
+    summary = daswatch.report(site, since, until, out)
+    tell(
+        f"{wording.at_least(summary['watched_share'], 2)} of fibre-hours were watched, with "
+        f"{wording.counted(len(summary['outages']), 'outage')} and {wording.counted(summary['alarms'], 'alarm')}."
+    )
 
 
 def backup(

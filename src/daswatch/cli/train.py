@@ -98,4 +98,6 @@ def _run(
     heads, *rows = calibration.table()
     show_table(heads, rows, right=range(1, len(heads)))
     show(str(calibration))
+    for warning in model.scores.get("warnings", ()):
+        tell(f"Warning: {warning}.", "yellow")
     tell_journal(job.site.journal)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, StringConstraints
 
 from daswatch.console import health
 from daswatch.console.access import SESSION_S, Access
-from daswatch.console.api import alarms, cover, labels, live, models, works
+from daswatch.console.api import alarms, cover, labels, live, models, sensitivity, works
 from daswatch.console.guard import Guard
 from daswatch.console.workshop import Workshop
 from daswatch.errors import ConflictError, DaswatchError, OutputError
@@ -37,8 +37,8 @@ def make_app(monitor: Monitor, settings: Console, access: Access, workshop: Work
     app.add_middleware(Guard, access=access, settings=settings, cookie=cookie)
     for router in (live.routes(monitor), alarms.routes(monitor), labels.routes(workshop), models.routes(workshop)):
         app.include_router(router, prefix="/api")
-    app.include_router(cover.routes(monitor), prefix="/api")
-    app.include_router(works.routes(monitor), prefix="/api")
+    for router in (cover.routes(monitor), sensitivity.routes(monitor), works.routes(monitor)):
+        app.include_router(router, prefix="/api")
     app.include_router(health.routes(monitor))
     app.mount("/static", StaticFiles(directory=STATIC))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from daswatch.cover.excused import Excused
 from daswatch.cover.findings import Finding, Reason, Span, runs_of
 from daswatch.cover.fingerprint import LOOK_TICKS, WINDOW_LOOKS, Fingerprint, Looks, pattern_of
 from daswatch.cover.freshness import Freshness
+from daswatch.cover.hearing import Hearing
 from daswatch.cover.probe import TICK_S, Probe
 from daswatch.cover.quiet_cuts import Comparison, find_quiet_cut, is_still_dead
 from daswatch.cover.splices import find_splice, is_in_place
@@ -79,7 +81,7 @@ class FibreCheck:
 
     STATE = (
         *("watched", "excused", "jolted_s", "fingerprint", "looks", "sudden", "quiet_cut", "splice", "freshness"),
-        *("masked_for", "ticks", "now_s", "cut_since_s", "distrusted_looks"),
+        *("masked_for", "ticks", "now_s", "cut_since_s", "distrusted_looks", "hearing"),
     )
 
     def __init__(self, layout: Layout, unwatched: Sequence[Span] = ()) -> None:
@@ -89,6 +91,7 @@ class FibreCheck:
         self.excused = Excused(np.zeros(layout.channels, bool))
         self.jolted_s = 0.0  # when the level of the whole fibre last jumped, or may have in a gap
         self.freshness = Freshness(layout.channels)
+        self.hearing = Hearing(layout)
         self.masked_for = np.zeros(layout.channels, np.float32)  # ticks, less those forgiven
         self.now_s = 0.0
         self.start_afresh()
@@ -126,6 +129,9 @@ class FibreCheck:
         places = _same_places(self.layout.positions_m, other.layout.positions_m, other.layout.spacing_m)
         self.excused = Excused(np.append(other.excused.channels, False)[places])
         self.start_afresh()
+        self.hearing.accepted_m = list(other.hearing.accepted_m)
+        if self.layout.matches(other.layout):
+            self.hearing = copy.deepcopy(other.hearing)
         old = _same_places(self._positions_m, other._positions_m, other.layout.spacing_m)
         ours = (self.layout.rate_hz, self.layout.spacing_m)
         same_traits = np.allclose(ours, (other.layout.rate_hz, other.layout.spacing_m), rtol=1e-3)
@@ -149,6 +155,7 @@ class FibreCheck:
         if (cut := self._cut) is not None:
             lost[self.watched[cut] :] = True
         self.excused = Excused(lost)
+        self.hearing.accept()
         self.masked_for[:] = 0
         self.start_afresh()
 
@@ -168,6 +175,8 @@ class FibreCheck:
             self.freshness.push(probe.signatures)
             if len(self.watched) >= FEWEST_CHANNELS:
                 self._check(_of_channels(probe, self.watched))
+            if probe.noise_db is not None:
+                self.hearing.push(probe.noise_db, self._heard_channels(), now_s)
             if self.excused.has_revived(probe):
                 self.masked_for[self.excused.channels] = 0
                 self.excused = Excused(np.zeros(self.layout.channels, bool))
@@ -186,7 +195,7 @@ class FibreCheck:
         self.masked_for[was_dead & (self.masked_for < DEAD_TICKS)] = 0
 
     def findings(self) -> list[Finding]:
-        return [*self._tail_findings(), *self._masked_findings(), *self._other_findings()]
+        return [*self._tail_findings(), *self._masked_findings(), *self._deaf_findings(), *self._other_findings()]
 
     @property
     def _positions_m(self) -> np.ndarray:
@@ -203,6 +212,12 @@ class FibreCheck:
     @property
     def _near(self) -> int:
         return round(SAME_PLACE_M / self.layout.spacing_m)
+
+    def _heard_channels(self) -> np.ndarray:
+        """The mask of those that are watched, and neither dead nor beyond a cut."""
+        heard = np.zeros(self.layout.channels, bool)
+        heard[self.watched[: self._cut][: self.sudden.suspect]] = True
+        return heard & (self.masked_for < DEAD_TICKS)
 
     def _check(self, probe: Probe) -> None:
         was_cut = self.sudden.cut
@@ -292,6 +307,13 @@ class FibreCheck:
                 yield Finding(Reason.DEAD, self._place_m(first), self._place_m(stop - 1), since_s, detail)
             elif rank < MOST_MASKED_RUNS:
                 yield Finding(Reason.MASKED, *self._span(first, stop), since_s)
+
+    def _deaf_findings(self) -> Iterator[Finding]:
+        for deaf in self.hearing.deaf_runs(is_accepted=False):
+            detail = f"noise of up to {deaf.excess_db:.0f} dB over the fibre's quiet hides threats here"
+            yield Finding(Reason.DEAF, *deaf.span, deaf.since_s, detail)
+        for deaf in self.hearing.deaf_runs(is_accepted=True):
+            yield Finding(Reason.NOISY, *deaf.span, deaf.since_s)
 
     def _other_findings(self) -> Iterator[Finding]:
         if self.freshness.is_stale:

@@ -23,6 +23,8 @@ class Reason(StrEnum):
     DEAD = "dead"
     STALE = "stale"
     DISORDERED = "disordered"
+    NOISY = "noisy"  # deaf, and accepted as such
+    DEAF = "deaf"
     MASKED = "masked"
     WARMING_UP = "warming_up"
     EXAMINED = "examined"
@@ -30,7 +32,7 @@ class Reason(StrEnum):
     ABSENT = "absent"
 
 
-HEARD = {Reason.EXAMINED, Reason.WARMING_UP, Reason.MASKED}  # a threat there is found
+HEARD = {Reason.EXAMINED, Reason.WARMING_UP, Reason.MASKED, Reason.NOISY}  # as well as anyone has asked
 
 
 @dataclass(frozen=True)

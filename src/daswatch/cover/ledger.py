@@ -9,7 +9,16 @@ from daswatch.cover.findings import Finding, Reason, Span, overlap_m, without
 from daswatch.types import Json, from_seconds, iso
 
 PRECEDENCE = {reason: rank for rank, reason in enumerate(Reason)}
-BACKDATED = {Reason.CUT, Reason.CHANGED, Reason.IMPLAUSIBLE, Reason.DEAD, Reason.STALE, Reason.MASKED, Reason.ABSENT}
+BACKDATED = {
+    Reason.CUT,
+    Reason.CHANGED,
+    Reason.IMPLAUSIBLE,
+    Reason.DEAD,
+    Reason.STALE,
+    Reason.MASKED,
+    Reason.ABSENT,
+    Reason.DEAF,
+}
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit
 
+from daswatch.cover import noise
 from daswatch.io.signatures import SIGNED_CHANNELS, memorable, row_signatures, spread_channels
 from daswatch.types import Block
 
 TICK_S = 0.5
+LOOK_S = 4.0  # between looks at the noise, which then cost a hundredth of what detection does
 PROBED_ROWS = (
     24  # of a tick; they give a channel's level to 1.3 dB, at any rate, for a small share of the filters' cost
 )
@@ -30,6 +32,7 @@ class Probe:
         likeness: The correlation of the swings with those of the next channel.
         full_scale: The largest value that the samples' type holds; infinite for floats.
         signatures: For each of `sections`, the hashes of a few rows.
+        noise_db: The noise of [band, stretch], in one tick of each `LOOK_S`.
     """
 
     step: np.ndarray
@@ -37,6 +40,7 @@ class Probe:
     likeness: np.ndarray
     full_scale: float
     signatures: list[list[int]]
+    noise_db: np.ndarray | None = None
 
 
 def sections(channels: int) -> np.ndarray:
@@ -52,7 +56,8 @@ def probe(tick: Block) -> Probe | None:
         return None
     step, swing, likeness = _measure(samples, np.linspace(0, len(samples) - 2, PROBED_ROWS).astype(np.int64))
     full_scale = np.inf if samples.dtype.kind == "f" else 2.0 ** (8 * samples.dtype.itemsize - 1)
-    return Probe(step, swing, likeness, full_scale, _signatures(tick))
+    is_a_look = round(tick.start.timestamp() / TICK_S) % round(LOOK_S / TICK_S) == 0 and tick.duration_s > 0.8 * TICK_S
+    return Probe(step, swing, likeness, full_scale, _signatures(tick), noise.noise_db(tick) if is_a_look else None)
 
 
 def _signatures(tick: Block) -> list[list[int]]:

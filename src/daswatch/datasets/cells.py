@@ -79,7 +79,7 @@ def table_rows(path: Path, schema: Schema = LABELS) -> tuple[list[tuple[int, Row
         row = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}: row {row} is not UTF-8 text; save the table as CSV UTF-8") from error
     if path.suffix.lower() == ".jsonl":
-        return list(_json_rows(path, text)), "."
+        return list(_json_rows(path, text, schema)), "."
     for delimiter in ",;\t|":
         try:
             lines = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
@@ -150,14 +150,14 @@ def _is_a_sum(first_cell: str, is_whole: bool) -> bool:
     return bool(re.match(r"(totals?|sum)\W*$" if is_whole else "total|sum", first_cell.lower()))
 
 
-def _json_rows(path: Path, text: str) -> Iterator[tuple[int, Row]]:
+def _json_rows(path: Path, text: str, schema: Schema) -> Iterator[tuple[int, Row]]:
     for number, line in enumerate(text.split("\n"), start=1):
         if line.strip():
             try:
                 yield (
                     number,
                     {
-                        LABELS.column(name): str(value).strip()
+                        schema.column(name): str(value).strip()
                         for name, value in json.loads(line).items()
                         if value not in (None, "")
                     },

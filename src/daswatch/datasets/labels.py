@@ -27,7 +27,7 @@ Place = tuple[Recording, datetime, datetime]  # a file's recording, start and en
 def read_labels(path: Path, recordings: Sequence[Recording], hints: Hints, journal: Journal) -> Labels:
     """The labels of each recording. Every row that cannot be placed is named in one error."""
     rows, decimal = cells.table_rows(path)
-    reader = _RowReader(path, recordings, hints, journal, decimal)
+    reader = RowReader(path, recordings, hints, journal, decimal)
     labels: dict[Recording, dict[Label, None]] = {recording: {} for recording in recordings}
     faults = []
     for number, row in rows:
@@ -50,7 +50,7 @@ def _key(name: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/").casefold()).parts
 
 
-class _RowReader:
+class RowReader:
     def __init__(
         self, path: Path, recordings: Sequence[Recording], hints: Hints, journal: Journal, decimal: str | None
     ) -> None:
@@ -92,6 +92,11 @@ class _RowReader:
         ):
             raise ValueError("fits more than one recording; name its file")
         return placed
+
+    def has_file(self, name: str) -> bool:
+        """Whether the path of one of the recordings' files ends in `name`."""
+        key = _key(name)
+        return bool(key) and any(path[-len(key) :] == key for path in self.files.get(key[-1], ()))
 
     def _find(self, name: str) -> list[Place]:
         """The file whose path ends most like `name`, so that a table survives its folder being moved."""

@@ -270,7 +270,11 @@ class FibreAccount:
             yield Finding(Reason.WARMING_UP, *stretch.span, 0)
             return
         for finding in stretch.report.findings:
-            yield replace(finding, detail=self.acceptance) if finding.reason is Reason.ACCEPTED else finding
+            yield (
+                replace(finding, detail=self.acceptance)
+                if finding.reason in (Reason.ACCEPTED, Reason.NOISY)
+                else finding
+            )
         yield Finding(Reason.EXAMINED, *stretch.span, 0)
 
     def _unrefuted(self, fresh: Sequence[Stretch]) -> Iterator[Finding]:
@@ -282,7 +286,7 @@ class FibreAccount:
             reports = [one.report for one in fresh if overlap_m(one.span, (from_m, to_m)) > DEAD_M / 2]
             if any(report and _tells_of(report, reason) for report in reports):
                 continue
-            if reason in LASTING or (reports and reason in (Reason.DEAD, Reason.STALE, Reason.DISORDERED)):
+            if reason in LASTING or (reports and reason in (Reason.DEAD, Reason.DEAF, Reason.STALE, Reason.DISORDERED)):
                 yield Finding(reason, from_m, to_m, alarm.start.timestamp(), alarm.detail.partition(STILL_WATCHED)[0])
 
     def _absent(self, fresh: Sequence[Stretch], now_s: float, patience_s: float | None) -> Iterator[Finding]:

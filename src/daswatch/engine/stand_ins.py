@@ -25,7 +25,7 @@ class StandIns:
 
     def mark(self, fibre: str | None, parts: Sequence[Part]) -> list[Part]:
         """Take note of a fibre's present parts, and split those that are lost by what watches their ground."""
-        self.heard[fibre] = merged(part.span for part in parts if part.finding.reason in HEARD)
+        self.heard[fibre] = merged(part.span for part in parts if part.finding.reason in HEARD - {Reason.NOISY})
         marked: list[Part] = []
         for part in parts:
             marked += [part] if part.finding.reason in NOT_LOST else self._split(fibre, part)

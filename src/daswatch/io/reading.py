@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -78,3 +79,26 @@ def join_blocks(blocks: Iterable[Block], count: int | None = None) -> Block | No
         row, due = min(row + lost, count - len(block.samples)) + len(block.samples), block.end
         samples[row - len(block.samples) : row] = block.samples
     return first and Block.of(samples[:row], first.layout, first.start)
+
+
+def within(block: Block, from_m: float, to_m: float) -> Block:
+    """A copy of the channels between two places, or of the nearest. Those that the source marks as bad are constant."""
+    first, stop = np.searchsorted(block.layout.positions_m, [from_m, to_m]).tolist()
+    first = min(first, block.layout.channels - 1)
+    channels = slice(first, max(stop, first + 1))
+    samples = block.samples[:, channels].astype(block.samples.dtype.newbyteorder("="), order="C")
+    if block.bad_channels is not None:
+        samples[:, block.bad_channels[channels]] = 0
+    first_m = block.first_channel_m + first * block.spacing_m
+    return replace(block, samples=samples, first_channel_m=first_m, bad_channels=None)
+
+
+def read_spans(
+    recording: Recording, start: datetime, duration_s: float, spans_m: Sequence[tuple[float, float]]
+) -> list[Block | None]:
+    """A block for each stretch of fibre, from one reading of the files. None if that time has no samples."""
+    parts: list[list[Block]] = [[] for _ in spans_m]
+    for block in recording.between(start, start + timedelta(seconds=duration_s)).blocks():
+        for own, span_m in zip(parts, spans_m, strict=True):
+            own.append(within(block, *span_m))
+    return [join_blocks(parts.pop(0)) for _ in spans_m]

@@ -78,7 +78,9 @@ class AlarmService:
         self.was_salvaged = False
         self.is_open = False
         self.listeners: list[Callable[[Change], None]] = []
-        self.surroundings = Surroundings(site, self.alarm, pulse)
+        self.surroundings = Surroundings(
+            site, self.alarm, pulse, lambda: [alarm for alarm in self.alarms if alarm.ongoing]
+        )
         self.workers = workers_of(self.surroundings, site, self._delivered)
         self.recent: list[Alarm] = []
 
@@ -262,7 +264,6 @@ class AlarmService:
 
     def _catch_up(self, batch: Batch) -> None:
         """What was gathered without knowing the store must not take the place of what it has."""
-        batch.delivered.clear()
         batch.fingerprints.clear()
         self.trouble = None
         stored = self.store.recent()

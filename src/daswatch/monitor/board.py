@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from daswatch.alarms.alarm import Alarm, Change
@@ -85,9 +86,20 @@ class Board:
             zones_watched,
             fibres,
             frozenset(alarm.label for alarm in faults),
-            list(self.standing.values()),
+            [self._in_present_zones(one, zones_watched) for one in self.standing.values()],
             monitor.settings.addresses,
         )
+
+    def _in_present_zones(self, standing: Standing, names: Collection[str]) -> Standing:
+        """An alarm whose zone has been renamed or removed holds whatever zones now lie where it was."""
+        alarm = standing.alarm
+        if all(name in names for name in alarm.zones):
+            return standing
+        rules = next((rules for rules in self.monitor.rules if rules.fibre.name == alarm.fibre), None)
+        ends_m = sorted([alarm.position_m or 0, alarm.end_position_m or 0])
+        zones = [*(name for name in alarm.zones if name in names), *(rules.zones_between(*ends_m) if rules else ())]
+        present = rules.zones_between(alarm.end_position_m, alarm.end_position_m) if rules else []
+        return replace(standing, alarm=replace(alarm, zones=zones, present_zones=present))
 
     def _entries_of(self, fibre: MonitoredFibre) -> Sequence[Entry]:
         """A ledger says what was last known, which is nothing of a fibre that is no longer being read."""

@@ -7,6 +7,7 @@ import math
 import threading
 import time
 from collections import deque
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -23,6 +24,7 @@ from daswatch.engine.reports import Report
 from daswatch.engine.stand_ins import StandIns
 from daswatch.engine.watcher import FibreWatcher, Observer
 from daswatch.errors import NotExaminedError, OutputError
+from daswatch.evaluation.overlay import Listener
 from daswatch.io.timeline import Run, Timeline
 from daswatch.models.model import Model
 from daswatch.monitor import acceptance, checkpoint
@@ -31,6 +33,7 @@ from daswatch.monitor.change_log import ChangeLog
 from daswatch.monitor.clock import ClockCheck
 from daswatch.monitor.evidence import Evidence
 from daswatch.monitor.recent import Recent
+from daswatch.monitor.spot_tests import SpotTests
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
 from daswatch.site.rules import NO_DOUBT, Rules
@@ -59,6 +62,7 @@ class Shared:
     changes: ChangeLog
     stand_ins: StandIns
     turn: AbstractContextManager[object]
+    tester: Executor
     device: str
 
 
@@ -85,6 +89,7 @@ class MonitoredFibre(Observer):
         self.watcher = FibreWatcher(self.account, model, shared.device, self)
         self.timeline = Timeline()
         self.clock = ClockCheck()
+        self.spot_tests = SpotTests(shared.tester)
         self.recents: dict[int, Recent] = {}
         self.last_recents: list[Recent] = []
         self.finished: deque[Event] = deque(maxlen=SHOWN_EVENTS)
@@ -218,6 +223,8 @@ class MonitoredFibre(Observer):
         self._record_events()
         self.evidence.follow(self.account.tracker.alarms.values(), recent, report.end_s, examiner.first_signs_m)
         self._keep_fingerprint(examiner, report)
+        listener = Listener(self.watcher.model, turn=self.turn)
+        self.spot_tests.follow(examiner, tick, listener, self.examined_s, self.busy_s)
 
     def closed(self, examiner: Examiner, finished: list[Event], error: NotExaminedError | None) -> None:
         if error and time.monotonic() - self.complained > COMPLAIN_S:
@@ -244,6 +251,7 @@ class MonitoredFibre(Observer):
     def _read_the_store(self) -> None:
         if saved := self.service.read(lambda: self.service.store.fact(f"fibre {self.key}"), None):
             self.account.resume(saved)
+            self.spot_tests.resume(saved.get("spot_tests", {}))
             if not self.examined_s:
                 self.heard_at_s = saved["heard_at_s"]
 
@@ -393,7 +401,12 @@ class MonitoredFibre(Observer):
 
     def _keep_fingerprint(self, examiner: Examiner, report: Report) -> None:
         """When it has been learnt, when a cut or a change has been found or has cleared, and now and then."""
-        tails = {finding.reason for finding in report.findings} & {Reason.CUT, Reason.IMPLAUSIBLE, Reason.CHANGED}
+        tails = {finding.reason for finding in report.findings} & {
+            Reason.CUT,
+            Reason.IMPLAUSIBLE,
+            Reason.CHANGED,
+            Reason.DEAF,
+        }
         state = (examiner.check.ticks >= FIRST_FINGERPRINT_TICKS, tails)
         changed = state != self.fingerprint_states.get(examiner.run, (False, set()))
         if changed or self.examined_s - self.fingerprinted_s > FINGERPRINT_S * len(self.recents):
@@ -403,7 +416,10 @@ class MonitoredFibre(Observer):
 
     def _gather(self, batch: Batch) -> None:
         self._record_events()
-        batch.facts[f"fibre {self.key}"] = self.account.as_json() | {"heard_at_s": self.heard_at_s}
+        batch.facts[f"fibre {self.key}"] = self.account.as_json() | {
+            "heard_at_s": self.heard_at_s,
+            "spot_tests": self.spot_tests.as_json(),
+        }
         for entry in self.account.take_entries():
             batch.add_cover(self.key, entry)
 

@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -128,7 +129,8 @@ class Monitor:
             self.board = Board(self)
             self.service.listeners.append(self.board.note)
             stand_ins = StandIns(self.settings.ground)
-            self.shared = Shared(self.service, self.evidence, self.changes, stand_ins, Turns(), self.device)
+            tester = stack.enter_context(ThreadPoolExecutor(1, "spot test"))
+            self.shared = Shared(self.service, self.evidence, self.changes, stand_ins, Turns(), tester, self.device)
             with self.service.lock:
                 self._read_the_store()
                 self._add_fibres(self.first_sources)
@@ -360,8 +362,14 @@ class Monitor:
         for cause, detail in self.troubles.items():
             yield Fault(SYSTEM, now, now, detail, cause=cause)
         for worker in self.service.workers:
-            if (since := worker.down_since) and now - since > OUTPUT_DOWN_AFTER:
+            since = worker.down_since
+            raised = next(
+                (one for one in self.service.trackers[None].faults([OUTPUT_DOWN]) if one.cause == worker.key), None
+            )
+            if since and now - since > OUTPUT_DOWN_AFTER:
                 yield Fault(OUTPUT_DOWN, since, now, f"{worker.name} is down: {worker.error}", cause=worker.key)
+            elif raised and not worker.has_succeeded and (worker.error or worker.waiting):  # as after a restart
+                yield Fault(OUTPUT_DOWN, raised.start, now, raised.detail, cause=worker.key)
 
     def _pulse(self) -> Json | None:
         """The data has got only as far as its slowest fibre."""

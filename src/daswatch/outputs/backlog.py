@@ -23,6 +23,7 @@ class Line:
     Attributes:
         order: Among lines that are equally urgent, the lowest goes first.
         urgency: Its worst severity, and whether it asks for a person.
+        failures: How often it has failed. The lines that have failed least go first, so that none can starve another.
         ticket: Only the entry of a heap that has this number stands for it.
     """
 
@@ -30,6 +31,7 @@ class Line:
     order: int
     messages: deque[Json] = field(default_factory=deque)
     urgency: tuple[int, bool] = (0, False)
+    failures: int = 0
     ticket: int = -1
     is_ready: bool = False
 
@@ -92,6 +94,7 @@ class Backlog:
                 del self.lines[line.id]
                 return
             if done:
+                line.failures = 0
                 line.urgency = max(map(_urgency_of, line.messages))
             if rest_s > 0:
                 line.ticket = next(self.numbers)
@@ -100,8 +103,9 @@ class Backlog:
                 self._make_ready(line)
 
     def wake(self, line: Line) -> None:
-        """End a line's rest."""
+        """End a line's rest, and forgive its failures."""
         with self.news:
+            line.failures = 0
             self._make_ready(line)
 
     def wait(self, timeout_s: float) -> None:
@@ -113,7 +117,7 @@ class Backlog:
         rank, is_asking = line.urgency
         line.ticket = next(self.numbers)
         line.is_ready = True
-        heapq.heappush(self.ready, Entry((-rank, -is_asking, line.order), line.ticket, line))
+        heapq.heappush(self.ready, Entry((line.failures, -rank, -is_asking, line.order), line.ticket, line))
 
 
 def _urgency_of(message: Json) -> tuple[int, bool]:

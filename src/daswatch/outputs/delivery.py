@@ -140,6 +140,10 @@ class MessageWorker(OutputWorker):
                 return None
             escalated = {"unacknowledged_s": self.output.unacknowledged_s}
             messages = [one | escalated for one in messages if one["waiting_since"] == first["waiting_since"]]
+        if self.output.is_a_command and selection.is_outdated(self.output, first, self.surroundings):
+            log.info("%s is not sent the %s of alarm %s, which no longer holds", self.name, first["change"], line.id)
+            self._finish(Parcel(line, 1, first))
+            return None
         if not self.output.is_for_people:
             return Parcel(line, 1, messages[0])
         # A person needs one note of an alarm, however many revisions have waited. Its opening is the news.
@@ -205,10 +209,11 @@ class MessageWorker(OutputWorker):
                 setback.rest_s = min(2 * setback.rest_s, LAST_LONE_RETRY_S)
             else:
                 pause_s = pause_s or self._failed(NotTakenError(cause))
-                setback.rest_s = pause_s * (len(self.setbacks) + 1)
+                setback.rest_s = pause_s
+            parcel.line.failures += 1
             self.backlog.release(parcel.line, rest_s=setback.rest_s)
         if len(self.setbacks) > 1:  # one message alone says nothing against the receiver, so nothing else waits for it
-            self.stop.wait(pause_s)
+            self.backlog.wait(pause_s)
 
     def _idle(self) -> None:
         """A heartbeat is never queued, since a late one would be a lie."""

@@ -25,13 +25,22 @@ FIRST_SIGN_IN_WAIT_S = 60.0
 LAST_SIGN_IN_WAIT_S = 1800.0
 PICTURE_WAIT_S = 3.0  # an alarm's first waterfall is written just after it opens
 NEEDS_SIGN_IN = 530
+TOO_LARGE = 552
 
 
 class Email(Sender):
     sign_in_wait_s = FIRST_SIGN_IN_WAIT_S
 
     def send(self, messages: Sequence[Json]) -> None:
-        mail = self._mail_of(messages)
+        picture = self._picture_of(messages[0]) if len(messages) == 1 else None
+        try:
+            self._send(self._mail_of(messages, picture))
+        except RejectedError:
+            if picture is None:
+                raise
+            self._send(self._mail_of(messages, None))  # a server may refuse its size, or any attachment
+
+    def _send(self, mail: EmailMessage) -> None:
         with closing(self._connect()) as server:
             self._sign_in(server)
             _wait_for_replies(server, FINAL_DOT_S)
@@ -39,6 +48,10 @@ class Email(Sender):
                 server.send_message(mail, self.output.sender, [self.recipient])
             except smtplib.SMTPRecipientsRefused as error:
                 raise _refusal(*error.recipients[self.recipient]) from None
+            except smtplib.SMTPSenderRefused as error:
+                if error.smtp_code != TOO_LARGE:
+                    raise
+                raise _refusal(error.smtp_code, error.smtp_error) from None
             except smtplib.SMTPDataError as error:
                 raise _refusal(error.smtp_code, error.smtp_error) from None
             except smtplib.SMTPServerDisconnected as error:
@@ -47,8 +60,7 @@ class Email(Sender):
                 _wait_for_replies(server, QUIT_S)
                 server.quit()
 
-    def _mail_of(self, messages: Sequence[Json]) -> EmailMessage:
-        picture = self._picture_of(messages[0]) if len(messages) == 1 else None
+    def _mail_of(self, messages: Sequence[Json], picture: bytes | None) -> EmailMessage:
         note = note_of(messages, self.surroundings)
         revisions = " ".join(f"{message['id']}.{message['revision']}" for message in messages)
         mail = EmailMessage(policy.SMTP.clone(cte_type="7bit"))
@@ -58,6 +70,8 @@ class Email(Sender):
         mail["Date"] = format_datetime(datetime.now(UTC))
         if len(messages) > 1:
             revisions = hashlib.blake2s(revisions.encode(), digest_size=8).hexdigest()
+        if delay_s := self.output.unacknowledged_s:  # or it would be dropped as a repeat of the first mail
+            revisions += f".after{delay_s:.0f}"
         mail["Message-ID"] = f"<{revisions}@daswatch>"
         mail["Auto-Submitted"] = "auto-generated"
         mail.set_content(note.text)

@@ -43,11 +43,11 @@ def workers_of(surroundings: Surroundings, site: Site, on_done: Done) -> list[Ou
             workers.append(server_of(output, surroundings))
         else:
             workers += [MessageWorker(sender, on_done) for sender in senders_of(output, surroundings)]
-    keys = Counter[str]()
-    for worker in workers:  # two that differ only in their severity or their delay
-        keys[worker.key] += 1
-        if keys[worker.key] > 1:
-            worker.key += f" {keys[worker.key]}"
+    shared = Counter(worker.key for worker in workers)
+    for k, worker in enumerate(workers):  # two that differ only in their severity, or not at all
+        if shared[worker.key] > 1:
+            worker.key += f" {worker.output.min_severity}"
+            worker.key += " again" * sum(one.key.startswith(worker.key) for one in workers[:k])
     return workers
 
 

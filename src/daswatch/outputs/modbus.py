@@ -5,9 +5,11 @@ from __future__ import annotations
 import ipaddress
 import logging
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from pymodbus.constants import ExcCodes
+from pymodbus.pdu import ModbusPdu, PDUexception
 from pymodbus.server import ModbusTcpServer
 from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
@@ -40,6 +42,15 @@ class GuardedConnection(ServerRequestHandler):
             self.server.last_refused = peer
             self.close()
 
+    async def handle_request(self, pdu: ModbusPdu, addr: tuple[Any, ...] | None = None) -> None:
+        if pdu.function_code in (*BIT_READS, *REGISTER_READS):
+            await super().handle_request(pdu, addr)
+        else:
+            refusal = PDUexception(
+                pdu.dev_id, pdu.function_code, ExcCodes.ILLEGAL_FUNCTION, transaction_id=pdu.transaction_id
+            )
+            self.server_send(refusal, addr)
+
 
 class GuardedServer(ModbusTcpServer):
     output: Output
@@ -66,7 +77,8 @@ class ModbusServer(ServerWorker):
         await server.serve_forever(background=True)
         try:
             async for snapshot in self.snapshots():
-                self.image = Image.of(snapshot, self.worst_in(snapshot))
+                if snapshot.addresses.fibres:  # one from before this server was added has none
+                    self.image = Image.of(snapshot, self.worst_in(snapshot))
         finally:
             await server.shutdown()
 
@@ -74,8 +86,6 @@ class ModbusServer(ServerWorker):
         self, function: int, first: int, address: int, count: int, words: list[int], written: object
     ) -> ExcCodes | None:
         """Bring the library's `words` up to date for one request. Bits lie in them 16 to a word, the lowest first."""
-        if function not in (*BIT_READS, *REGISTER_READS):
-            return ExcCodes.ILLEGAL_FUNCTION
         if (image := self.image) is None:
             return ExcCodes.DEVICE_BUSY  # zeros would say that nothing is in alarm
         if function in BIT_READS:

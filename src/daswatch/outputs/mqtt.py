@@ -49,7 +49,9 @@ class Mqtt(Sender):
         self.client: paho.Client | None = None
         self.answers: deque[ReasonCode] = deque()
         self.status = ""  # as last published on this connection
-        self.status_topic = f"{output.topic}/{STATUS}" if output.status_topic is None else output.status_topic
+        # An output that gets only some alarms may share its topic with another, and must not speak for that one.
+        default_topic = "" if output.unacknowledged_s or output.zones else f"{output.topic}/{STATUS}"
+        self.status_topic = default_topic if output.status_topic is None else output.status_topic
         if surroundings.is_a_test:
             self.status_topic = ""
 

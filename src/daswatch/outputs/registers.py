@@ -20,7 +20,7 @@ CLASS_CODES = ("footsteps", "digging", "hammering", "machinery", "unknown", "veh
 OTHER_CLASS = 99  # one that a site's own model has
 FAULT_BITS = (
     *("fibre_cut", "dead_stretch", "data_loss", "unwatched", "fibre_changed"),
-    *("clock", "falling_behind", "disk_full", "output_down", "system"),
+    *("clock", "falling_behind", "disk_full", "output_down", "system", "deaf_stretch"),
 )
 
 # Discrete inputs. A zone's own address says whether it is in alarm.

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
+from urllib.parse import unquote, urlsplit
 
 from daswatch.alarms.alarm import Alarm
 from daswatch.outputs.state import Snapshot
@@ -21,6 +23,7 @@ USER_AGENT = f"daswatch/{VERSION}"
 TIMEOUT_S = 10.0
 HEARTBEAT = "heartbeat"
 TEST = "test"  # the class and the change of a message from --test-outputs
+SHORTEST_TOKEN = 7  # characters
 SECRET_KEYS = ("secret_env", "token_env", "password_env", "notify_env")
 
 
@@ -46,6 +49,7 @@ class Surroundings:
 
     Attributes:
         latest: An alarm as it is now, by its id.
+        going_on: The alarms that are.
         pulse: What a heartbeat says; None while the monitor is stuck.
         console_address: Where people find the console, if there is one.
         is_a_test: Whether this is `--test-outputs`, beside which a monitor may be running.
@@ -54,6 +58,7 @@ class Surroundings:
     site: Site
     latest: Callable[[str], Alarm | None] = lambda id: None
     pulse: Callable[[], Json | None] = lambda: None
+    going_on: Callable[[], Sequence[Alarm]] = list
     console_address: str = ""
     snapshot: Snapshot | None = None
     is_a_test: bool = False
@@ -83,9 +88,11 @@ class Sender(ABC):
         """Let go of any connection."""
 
     def without_secrets(self, text: str) -> str:
-        address = self.output.address
-        private = (address.path[1:], address.query) if self.output.webhook else ()
-        for secret in (*self.secrets.values(), *private):
+        """Any long part of an address may be a token, and a receiver may quote it alone."""
+        address = urlsplit(self.output.webhook or "")
+        private = f"{address.path}?{address.query} {self.secrets.get('notify_env', '').partition('://')[2]}"
+        parts = [part for part in re.split(r"[/?&=#:@ ]|\{\w+\}", private) if len(part) >= SHORTEST_TOKEN]
+        for secret in (*self.secrets.values(), address.path[1:], *parts, *map(unquote, parts)):
             if len(secret) > 3:
                 text = text.replace(secret, "...").replace(repr(secret)[1:-1], "...")
         return text

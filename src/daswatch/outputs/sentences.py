@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from daswatch import wording
@@ -32,9 +32,10 @@ def note_of(messages: Sequence[Json], surroundings: Surroundings) -> Note:
     told.sort(key=lambda pair: pair[0].rank, reverse=True)
     alarm, message = told[0]
     if len(told) > 1:
-        return _summary([alarm for alarm, _ in told], surroundings)
+        return _summary([_where_it_is(alarm) for alarm, _ in told], surroundings)
     if alarm.label == TEST:
-        return Note(_one_line(f"[{site}] TEST, not an alarm"), _one_line(f"{site}: {alarm.detail}"))
+        return Note(_one_line(f"[{site}] TEST, not an alarm"), sentence_of(alarm, message, surroundings))
+    alarm = _where_it_is(alarm)
     news = "cleared" if alarm.is_fault and not alarm.ongoing else alarm.severity
     lines = [sentence_of(alarm, message, surroundings), *_links(alarm, surroundings)]
     return Note(_one_line(f"[{site}] {headline(alarm.as_json())} ({news})"), "\n".join(lines))
@@ -44,6 +45,9 @@ def sentence_of(alarm: Alarm, message: Json, surroundings: Surroundings) -> str:
     def clock(time: datetime, style: str = "%H:%M:%S") -> str:
         return time.astimezone(Hints(timezone=surroundings.site.timezone).zone).strftime(style)
 
+    if alarm.label == TEST:
+        return _one_line(f"{surroundings.site.name}: {alarm.detail}")
+    alarm = _where_it_is(alarm)
     has_moved = not alarm.is_fault and abs((alarm.end_position_m or 0) - (alarm.position_m or 0)) >= MOVED_M
     began = clock(alarm.start, "%H:%M:%S %Z on %Y-%m-%d")
     opening = f"{surroundings.site.name}: {alarm.severity} {'fault' if alarm.is_fault else 'alarm'}."
@@ -63,7 +67,7 @@ def sentence_of(alarm: Alarm, message: Json, surroundings: Surroundings) -> str:
     if alarm.offset_m is not None:
         parts.append(f"It is about {wording.offset(alarm.offset_m)} from the cable.")
     if alarm.detail:
-        parts.append(f"{alarm.detail[0].upper()}{alarm.detail[1:].rstrip('.')}.")
+        parts.append(wording.sentence(alarm.detail))
     if waited_s := message.get("unacknowledged_s"):
         parts.append(f"Nobody has acknowledged it for {wording.duration(waited_s)}.")
     return _one_line(" ".join(parts))
@@ -83,6 +87,13 @@ def _summary(alarms: Sequence[Alarm], surroundings: Surroundings) -> Note:
         lines.append(f"Of the other {len(others):,}, there are {', '.join(f'{n:,} in {zone}' for zone, n in zones)}.")
     text = "\n".join([*map(_one_line, lines), *_links(alarms[0], surroundings)])
     return Note(_one_line(f"[{site}] {len(alarms):,} more alarms ({shares})"), text)
+
+
+def _where_it_is(alarm: Alarm) -> Alarm:
+    """An alarm's `zone` is the worst along its track, and a patrol needs the one that it is in."""
+    if alarm.zone in alarm.present_zones or not alarm.zones:
+        return alarm
+    return replace(alarm, zone=next(iter(alarm.present_zones), None))
 
 
 def _name(alarm: Alarm) -> str:

@@ -14,6 +14,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from daswatch.alarms.alarm import Alarm
+from daswatch.outputs.selection import zone_for
 from daswatch.outputs.sender import (
     TIMEOUT_S,
     USER_AGENT,
@@ -63,6 +64,7 @@ class Webhook(Sender):
         if not output.is_a_command:
             return httpx.URL(output.where), json.dumps(message).encode()
         values = message | {"sentence": sentence_of(Alarm.from_json(message), message, self.surroundings)}
+        values |= {"zone": zone_for(output, message) or message["zone"], "token": self.secrets.get("token_env")}
         address = httpx.URL(templates.fill_address(output.where, values))
         if output.template is not None:
             return address, templates.fill_body(output.template, values, output.body_type).encode()
@@ -76,7 +78,7 @@ class Webhook(Sender):
             now = str(int(time.time()))
             signature = hmac.new(secret.encode(), f"{now}.".encode() + body, hashlib.sha256).hexdigest()
             headers |= {"X-Daswatch-Timestamp": now, "X-Daswatch-Signature": f"sha256={signature}"}
-        if token := self.secrets.get("token_env"):
+        if (token := self.secrets.get("token_env")) and "{token}" not in f"{self.output.webhook}{self.output.template}":
             headers["Authorization"] = f"Bearer {token}"
         return headers
 
@@ -91,8 +93,12 @@ class Webhook(Sender):
                     self.output.method, address, content=body, headers=self._headers(body)
                 ) as reply:
                     status = reply.status_code
-                    # A 303 points to the result of a request that was acted on, and so may a 302.
-                    if reply.is_success or status == 303 or (was_found and status in (405, 501)):
+                    is_a_page = status in (405, 501) or "html" in reply.headers.get("Content-Type", "")
+                    if was_found and is_a_page and not reply.has_redirect_location:
+                        raise RejectedError(
+                            "HTTP status 302 led to a page, such as a sign-in, so it may not be delivered"
+                        )
+                    if reply.is_success or status == 303:  # a 303 points to the result of a request that was acted on
                         return
                     if not reply.has_redirect_location:
                         raise await self._refusal(reply)

@@ -43,6 +43,7 @@ class OutputWorker(threading.Thread, ABC):
         self.stop = threading.Event()
         self.failure: str | None = None
         self.failing_since: datetime | None = None
+        self.has_succeeded = False  # since the start
         self.reminded = -REMIND_S
         self.added_s = time.time()
         self.forerunners: Sequence[OutputWorker] = ()
@@ -52,7 +53,9 @@ class OutputWorker(threading.Thread, ABC):
         """Only an output with the same role can take the place of another."""
         if self.output.is_a_server:
             return self.output.kind
-        return "escalation" if self.output.unacknowledged_s else "message"
+        if self.output.unacknowledged_s:
+            return "escalation"
+        return "command" if self.output.is_a_command else "message"
 
     @property
     def error(self) -> str | None:
@@ -92,6 +95,7 @@ class OutputWorker(threading.Thread, ABC):
             log.info("%s is up again", self.name)
         self.failure = None
         self.failing_since = None
+        self.has_succeeded = True
 
     def note_failure(self, cause: str) -> None:
         cause = wording.encodable(cause[:LONGEST_ERROR])
@@ -105,6 +109,8 @@ class OutputWorker(threading.Thread, ABC):
 def key_of(output: Output, recipient: str) -> str:
     """Outputs that share an address differ in what they are sent, and need a queue each."""
     where = [output.kind, output.address, output.topic, [recipient] if recipient else []]
-    manner = [output.unacknowledged_s is not None, output.zones, output.changes, output.template]
+    manner = [output.unacknowledged_s, output.zones, output.changes, output.template]
+    if output.unacknowledged_s:  # what it has passed over may be due under other filters
+        manner.append(output.min_severity)
     own = [*where, *manner] if any(manner) else where
     return hashlib.blake2s(json.dumps(own).encode(), digest_size=8).hexdigest()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import cycle
 from typing import Any
 
@@ -16,6 +17,7 @@ from PIL import Image
 from daswatch import wording
 from daswatch.features.grid import FeatureSpec
 from daswatch.files import PathLike, replacing
+from daswatch.io.hints import Hints
 from daswatch.reports.waterfall import Picture, as_image, band_groups, shrink
 from daswatch.types import Event, Label, from_seconds
 
@@ -110,6 +112,12 @@ def band_legend(spec: FeatureSpec) -> list[tuple[str, str]]:
     return legend[1:] if len(bands_hz) == 2 else legend
 
 
+def local_clock(timezone: str) -> Callable[[str], str]:
+    """It turns a time in ISO 8601 into that of a site's clocks."""
+    zone = Hints(timezone=timezone).zone
+    return lambda time: f"{datetime.fromisoformat(time).astimezone(zone):%Y-%m-%d %H:%M:%S}"
+
+
 def write_page(path: PathLike, template: str, **values: Any) -> None:
     environment = Environment(
         loader=PackageLoader("daswatch.reports"),
@@ -119,5 +127,7 @@ def write_page(path: PathLike, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     environment.filters.update(duration=wording.duration, offset=wording.offset, counted=wording.counted)
+    environment.filters.update(at_least=wording.at_least, figure=wording.figure, sentence=wording.sentence)
+    environment.filters.update(length_m=wording.length)
     with replacing(path) as draft:
         draft.write_text(environment.get_template(template).render(**values), encoding="utf-8", errors="replace")

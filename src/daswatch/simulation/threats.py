@@ -185,5 +185,10 @@ def _strength(source: Source, site: Site, band: Band, noise_rms: np.ndarray, cre
         near = near[::2]
     heard = np.hstack(list(render([source], positions_m[near], rate_hz, int(span_s * rate_hz), first_s)))
     frames = frame_rms(heard, rate_hz, band) * site.coupling[near, None] / np.median(noise_rms[near])
+    return loudness(frames, crest_db)
+
+
+def loudness(frames: np.ndarray, crest_db: float) -> float:
+    """The strength of `frames[channel, frame]`, as a factor."""
     loud = float(np.percentile(frames, 95, axis=1).max())
     return max(loud, float(frames.max() / gain(crest_db)), 1e-12)

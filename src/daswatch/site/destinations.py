@@ -135,6 +135,8 @@ class Output(Table):
     def _a_template_is_sound(self) -> Self:
         if self.content_type and self.template is None:
             raise ValueError("content_type needs a template")
+        if "{token}" in f"{self.webhook}{self.template}" and not self.token_env:
+            raise ValueError("the field {token} needs token_env")
         if self.method == "GET" and self.template:
             raise ValueError("a GET has no body; put the fields in the address, and leave out template")
         if self.heartbeat_s and self.is_a_command:

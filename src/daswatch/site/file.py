@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import tomllib
 from datetime import datetime
@@ -102,6 +103,11 @@ class Site(Table):
         if stretch.fibre not in names and (stretch.fibre is not None or needs_one):
             known = f"one of {', '.join(map(str, names))}" if names else "left out, as there are no [[fibres]]"
             raise ValueError(f"{key}: must be {known}")
+
+    @classmethod
+    def of_no_file(cls) -> Site:
+        """One fibre, with no zones and no store."""
+        return cls.model_validate({"name": "", "store": Path(os.devnull, "none.db")})
 
     @property
     def stamps(self) -> dict[Path, Stamp]:

@@ -40,10 +40,7 @@ class Route:
 
     def points_m(self, positions_m: np.ndarray) -> np.ndarray:
         """Places on the fibre as [place, 3], in metres from the centre of the earth."""
-        north = np.radians(np.interp(positions_m, self.distances_m, self.latitudes))
-        east = np.radians(np.interp(positions_m, self.distances_m, self.longitudes))
-        across = np.cos(north)
-        return EARTH_RADIUS_M * np.column_stack([across * np.cos(east), across * np.sin(east), np.sin(north)])
+        return point_m(*(np.interp(positions_m, self.distances_m, one) for one in (self.latitudes, self.longitudes)))
 
     def nearest_m(self, point_m: np.ndarray, around_m: float, reach_m: float) -> tuple[float, float]:
         """The place within `reach_m` of fibre from `around_m` that is nearest to a point, and how far it is from it."""
@@ -89,6 +86,14 @@ class Route:
 
     def reaches(self, position_m: float) -> bool:
         return bool(self.distances_m[0] - SLACK_M <= position_m <= self.distances_m[-1] + SLACK_M)
+
+
+def point_m(latitudes: np.ndarray, longitudes: np.ndarray) -> np.ndarray:
+    """As [place, 3], in metres from the centre of the earth."""
+    north = np.radians(latitudes)
+    east = np.radians(longitudes)
+    across = np.cos(north)
+    return EARTH_RADIUS_M * np.column_stack([across * np.cos(east), across * np.sin(east), np.sin(north)])
 
 
 def read_route(path: Path, crs: str | None = None, spacing_m: float | None = None, fibre: str | None = None) -> Route:

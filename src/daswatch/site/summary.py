@@ -80,7 +80,8 @@ def _things(site: Site) -> Iterator[tuple[str, Json]]:
             yield f"{kind} {_shown(stretch.name)}" if stretch.name else kind, given(stretch, {"name"})
     for output in site.outputs:
         address = {"address_checksum": mark_of(output.where)}  # the path of a webhook may be its password
-        yield f"output {output.title}", given(output, {output.kind}) | address
+        template = {"template_checksum": mark_of(output.template)} if output.template else {}
+        yield f"output {output.title}", given(output, {output.kind, "template"}) | address | template
     if site.console:
         tiles = {"tiles": mark_of(site.console.tiles)} if site.console.tiles else {}
         yield "the console", given(site.console) | tiles

@@ -35,7 +35,7 @@ def read_table(path: Path, crs: str | None, spacing_m: float | None, fibre: str 
     ties = []
     for number, row in of_fibre(fibre, rows, owners):
         try:
-            place = (_coordinate(row[east], "EW", crs, decimal), _coordinate(row[north], "NS", crs, decimal))
+            place = (coordinate(row[east], "EW", crs, decimal), coordinate(row[north], "NS", crs, decimal))
             kp = kilometre_post(row["kp"]) if "kp" in row else None
             distance_m = cells.number(row[along], decimal) * unit_m(along, row[cells.heading_of(along)], spacing_m)
         except KeyError as error:
@@ -56,7 +56,7 @@ def _rows(path: Path) -> tuple[cells.Schema, list[tuple[int, cells.Row]], str | 
     raise ValueError("has no header row with distance_m or channel, and with latitude and longitude or x and y")
 
 
-def _coordinate(cell: str, hemispheres: str, crs: str | None, decimal: str | None) -> float:
+def coordinate(cell: str, hemispheres: str, crs: str | None, decimal: str | None) -> float:
     """A number, or degrees and minutes as a GPS shows them. Degrees never have a thousands mark."""
     if cell[-1].isdigit() and cells.is_number(cell):
         return cells.number(cell, decimal) if crs or cell.count(",") > 1 else cells.number(cell.replace(",", "."), ".")

@@ -14,6 +14,7 @@ JSON_STRING_OR_FIELD = re.compile(r'"(?:[^"\\]|\\.)*"|\{(\w+)\}')
 FIELDS = (
     *("id", "revision", "class", "site", "fibre", "zone", "severity", "state", "change", "changed", "start", "end"),
     *("position_m", "end_position_m", "kp", "end_kp", "offset_m", "score", "detail", "by", "note", "sentence"),
+    "token",
     *("latitude", "longitude", "end_latitude", "end_longitude"),
 )
 

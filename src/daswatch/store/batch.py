@@ -135,7 +135,7 @@ def _write_change(db: sqlite3.Connection, number: int, change: Change) -> None:
     db.execute("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
     db.execute("REPLACE INTO outbox VALUES (?, ?)", (number, json.dumps(change.as_json())))
     db.execute(
-        "INSERT OR IGNORE INTO queued SELECT key, ? FROM outputs WHERE role IN ('message', 'escalation')", [number]
+        "INSERT OR IGNORE INTO queued SELECT key, ?, NULL FROM outputs WHERE role NOT IN ('modbus', 'opcua')", [number]
     )
 
 

@@ -116,7 +116,7 @@ class Store:
 
     def cover(self, wanted: Filter) -> Iterator[Json]:
         """The ledger's entries that reach into the filter's time, in the order in which they were written."""
-        if not self._has("cover"):
+        if not self.has("cover"):
             return
         since_s, until_s = wanted.span_s
         query = "SELECT rowid, * FROM cover WHERE rowid > ? AND end > ? AND start < ? AND fibre = coalesce(?, fibre)"
@@ -128,19 +128,19 @@ class Store:
 
     def works(self) -> list[AddedWorks]:
         """All that operators have ever added."""
-        rows = self.database.rows("SELECT body FROM works WHERE json_valid(body)") if self._has("works") else []
+        rows = self.database.rows("SELECT body FROM works WHERE json_valid(body)") if self.has("works") else []
         return [AddedWorks.model_validate_json(body) for (body,) in rows]
 
     def changes(self, wanted: Filter) -> list[Json]:
         """The log of changes within the filter's time, oldest first."""
         query = "SELECT time, who, subject, what FROM changes WHERE time >= ? AND time < ? ORDER BY number"
-        rows = self.database.rows(query, wanted.span_s) if self._has("changes") else []
+        rows = self.database.rows(query, wanted.span_s) if self.has("changes") else []
         return [
             {"time": iso(from_seconds(time_s)), "who": who, "subject": subject, "what": what}
             for time_s, who, subject, what in rows
         ]
 
-    def _has(self, table: str) -> bool:
+    def has(self, table: str) -> bool:
         """A reader may meet a store that no monitor has migrated yet."""
         return bool(self.database.one("SELECT 1 FROM sqlite_master WHERE name = ?", [table]))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -45,10 +45,12 @@ def assess(
     progress: Callable[[float], None] = lambda share: None,
     classes: int | None = None,
     advised: bool = False,
+    other_threats: Collection[str] = (),
 ) -> Assessment:
     """`classes` is how many the targets were drawn for, if more than the model has.
 
     If `advised`, the events at the model's own threshold get the second opinion, as a detector's would.
+    Labels of `other_threats`, which the model has no class for, are found by an event of any threat.
     """
     own = model.threat_thresholds.evidence
     result = Assessment(own, WindowCounts(model), {evidence: EventScores() for evidence in sorted({own, *ladder})})
@@ -80,7 +82,8 @@ def assess(
             progress((done := done + len(scores.times_s) * model.network.step[0] * sheet.shape[1]) / total)
         for evidence, tracker in trackers.items():
             km_hours = judged * tracker.step_s * tracker.pitch_m / 3.6e6
-            scored = score_events(events[evidence] + tracker.flush(), example.labels, model.threats, km_hours)
+            threats = {*model.threats, *other_threats}
+            scored = score_events(events[evidence] + tracker.flush(), example.labels, threats, km_hours)
             nuisances = [event for event in scored.nuisances if _is_judged(event, example, targets[:, :, members[0]])]
             result.curve[evidence] += replace(scored, nuisances=nuisances)
             if evidence == own:

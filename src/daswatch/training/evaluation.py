@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,8 +21,8 @@ from daswatch.training.assess import Assessment, assess
 from daswatch.training.crops import Cropper, collate
 from daswatch.training.examples import Example
 from daswatch.training.mixer import Anchors
-from daswatch.training.site_data import SiteData
-from daswatch.types import BACKGROUND, Label, Progress, no_progress
+from daswatch.training.site_data import SiteData, seen_by
+from daswatch.types import BACKGROUND, VEHICLE, Label, Progress, no_progress
 
 PICTURES_A_CLASS = 48
 PICTURE_ROWS, PICTURE_M = 96, 102.4
@@ -80,17 +81,25 @@ class Evaluation:
         }
 
 
-def evaluate_site(site: SiteData, model: Model, progress: Progress = no_progress) -> Evaluation:
-    cautions = [f"the model was trained on {name}, so these scores flatter it" for name in site.seen_by(model)]
-    if strangers := sorted({label.label for label in site.all_labels} - {*model.names, BACKGROUND}):
+def evaluate_site(
+    site: SiteData, model: Model, progress: Progress = no_progress, harmless: Collection[str] = ()
+) -> Evaluation:
+    """A class that the model lacks is a threat, unless it is one of `harmless`."""
+    labelled = [recording for recording, labels in site.labels.items() if labels]
+    cautions = [f"the model was trained on {name}, so these scores flatter it" for name in seen_by(model, labelled)]
+    if strangers := sorted({label.label for label in site.all_labels} - {*model.names, BACKGROUND, VEHICLE, *harmless}):
         if len(strangers) == len({label.label for label in site.all_labels}):
             raise InputError(
                 f"the model knows none of the labels' classes ({', '.join(strangers)}); it has {', '.join(model.names)}"
             )
-        cautions.append(f"the model has no class {', '.join(strangers)}, so those rows count as no threat")
+        cautions.append(
+            f"the model has no class {', '.join(strangers)}; those rows count as threats, unless --harmless names them"
+        )
     with TemporaryDirectory(prefix="daswatch-") as folder:
         examples = site.examples(model, Path(folder), progress, labelled_only=True)
-        assessment = assess(model, examples, progress=partial(progress, "Scoring"), advised=True)
+        assessment = assess(
+            model, examples, progress=partial(progress, "Scoring"), advised=True, other_threats=strangers
+        )
         if not assessment.windows.counts.any():
             raise InputError("nothing to evaluate: no labelled stretch has usable samples")
         if not any(label.label == BACKGROUND for label in site.all_labels):

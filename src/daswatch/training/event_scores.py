@@ -8,8 +8,8 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
+from daswatch.training.bounds import binomial_lower, counted_share, poisson_upper
 from daswatch.types import Event, Label
 
 NEAR_M = 30.0
@@ -69,6 +69,7 @@ class EventScores:
         return {
             "threats": threats,
             "found": len(found) / threats if threats else None,
+            "found_lower_95": binomial_lower(len(found), threats) if threats else None,
             "named": sum(outcome.named for outcome in found) / threats if threats else None,
             "repeats": sum(outcome.repeats for outcome in found) / threats if threats else None,
             "median_error_m": float(np.median([outcome.error_m or 0 for outcome in found])) if found else None,
@@ -78,11 +79,6 @@ class EventScores:
             "nuisances_per_km_day": len(self.nuisances) / km_days if km_days else None,
             "nuisances_per_km_day_upper": poisson_upper(len(self.nuisances)) / km_days if km_days else None,
         }
-
-
-def poisson_upper(count: int) -> float:
-    """The one-sided 95% bound on a mean, given `count` occurrences: 3.0 for none."""
-    return float(stats.gamma.ppf(0.95, count + 1))
 
 
 def score_events(
@@ -134,7 +130,8 @@ def describe(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """A summary as lines for people."""
     lines = [("Threats", f"{summary['threats']:,}")]
     if summary["threats"]:
-        lines += [("Found", f"{summary['found']:.1%}"), ("Named rightly", f"{summary['named']:.1%}")]
+        for name, key in (("Found", "found"), ("Named rightly", "named")):
+            lines.append((name, counted_share(round(summary[key] * summary["threats"]), summary["threats"])))
     if summary["found"]:
         lines += [
             ("Repeats", f"{summary['repeats']:.2f} a threat"),

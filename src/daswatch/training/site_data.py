@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
@@ -94,10 +94,11 @@ class SiteData:
             for recording in self.labels
         ]
 
-    def seen_by(self, model: Model) -> list[str]:
-        """The names of the labelled recordings that share samples with what `model` was trained on."""
-        known = {one for old in model.trained_on.get("recordings", []) for one in old["fingerprints"]}
-        return [one.name for one, labels in self.labels.items() if labels and known and known & _fingerprints(one)]
+
+def seen_by(model: Model, recordings: Iterable[Recording]) -> list[str]:
+    """The names of those that share samples with what `model` was trained on."""
+    known = {one for old in model.trained_on.get("recordings", []) for one in old["fingerprints"]}
+    return [one.name for one in recordings if known and known & _fingerprints(one)]
 
 
 def _fingerprints(recording: Recording) -> set[str]:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from daswatch import wording
-from daswatch.errors import UsageError
+from daswatch.errors import DaswatchWarning, UsageError
 from daswatch.features.filters import HEADROOM
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints
@@ -25,7 +26,8 @@ from daswatch.training.assess import EVIDENCE_LADDER, assess
 from daswatch.training.blending import blend
 from daswatch.training.calibration import calibrate
 from daswatch.training.crossings import lay_crossings
-from daswatch.training.examples import is_stored, store_scene, stored_scene
+from daswatch.training.event_scores import EventScores
+from daswatch.training.examples import Example, is_stored, store_scene, stored_scene
 from daswatch.training.fit import fit
 from daswatch.training.loop import History
 from daswatch.training.mixer import TrainingData
@@ -124,12 +126,16 @@ class Job:
         crossings = lay_crossings(model, data.validation or data.site, folder)
         clear, faint = (assess(model, trials, ladder).curve for trials in (crossings.clear, crossings.faint))
         calibration = calibrate(assessment.curve, clear, faint, self.options.nuisance_per_km_day, self.options.evidence)
-        scores = {
+        scores: dict[str, Any] = {
             "on": f"{wording.duration(sum(one.duration_s for one in data.validation))} held out for validation",
             "events": assessment.curve[calibration.evidence].summary(),
             "windows": {name: value for name, value in assessment.windows.summary().items() if name != "by_class"},
             "calibration": asdict(calibration),
         }
+        if self.base:
+            found = {"labelled": assessment.curve[calibration.evidence], "crossings": clear[calibration.evidence]}
+            trials = {"labelled": data.validation, "crossings": crossings.clear}
+            scores["warnings"] = list(_losses(self.base, model, trials, found))
         thresholds = replace(model.threat_thresholds, evidence=calibration.evidence)
         model = replace(
             model, threat_thresholds=thresholds, trained_on=self._provenance(recipe, history) | notes, scores=scores
@@ -183,6 +189,21 @@ class Job:
             return self.finish(self.prepare(folder, progress), self.recipe, folder, progress)
 
 
+def _losses(
+    base: Model, model: Model, trials: Mapping[str, Sequence[Example]], found: Mapping[str, EventScores]
+) -> Iterator[str]:
+    """A warning for each kind of trial of which the first stage finds fewer than it did before training."""
+    if base.features != model.features:  # it cannot read the new levels
+        return
+    for kind, what in (("labelled", "held-out threats"), ("crossings", "simulated crossings")):
+        before = assess(base, trials[kind], (), classes=len(model.taught)).events
+        if found[kind].found < before.found:
+            yield (
+                f"this model finds {found[kind].found} of {len(found[kind].outcomes)} {what}, and the one that it "
+                f"began from finds {before.found}; evaluate both on another day before you switch"
+            )
+
+
 def train(
     source: Source, labels: PathLike, out: PathLike, *, progress: Progress = no_progress, **options: Any
 ) -> Model:
@@ -193,4 +214,6 @@ def train(
     job = Job(source, labels, out, options)
     model = job.train(progress)
     job.site.journal.warn()
+    for warning in model.scores.get("warnings", ()):
+        warnings.warn(warning, DaswatchWarning, stacklevel=2)
     return model

@@ -1,0 +1,125 @@
+"""`daswatch.evaluate` with a site file."""
+
+from __future__ import annotations
+
+import hashlib
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from daswatch.batch.detect import Means
+from daswatch.batch.site_job import SiteJob
+from daswatch.batch.site_run import SiteRun, examine_together
+from daswatch.errors import UsageError
+from daswatch.evaluation.acceptance import Acceptance, FibreOutcome
+from daswatch.evaluation.trial_log import StagedTrial, read_trials
+from daswatch.files import PathLike
+from daswatch.io.journal import Journal
+from daswatch.models.model import Model
+from daswatch.training.site_data import seen_by
+from daswatch.types import Json, Progress
+
+REQUIREMENT = 0.9  # with 95% confidence, as many clients ask; it takes 29 trials with no miss
+MOST_REQUIRED = 0.9999
+FLAGS = {"rate_hz": "--rate", "spacing_m": "--spacing", "first_channel_m": "--first-channel"}
+
+
+@dataclass(frozen=True, eq=False)
+class AcceptanceRun:
+    acceptance: Acceptance
+    summary: Json
+    journals: Sequence[Journal]
+
+
+@dataclass(frozen=True)
+class AcceptanceTest:
+    """What `evaluate` was asked for. The fields are named as its options are."""
+
+    paths: Sequence[Path]
+    labels: Path
+    site: Path
+    fibre: str | None
+    model: Model | PathLike | None
+    requirement: float
+    harmless: Collection[str]
+    report: PathLike | None
+    hints: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        if not 0 < self.requirement <= MOST_REQUIRED:
+            raise UsageError(f"--requirement must be a share of at most {MOST_REQUIRED}, such as 0.9")
+
+    def run(self, progress: Progress) -> AcceptanceRun:
+        job = SiteJob.open(self.paths, self.site, self.fibre, self.model, self.hints)
+        job.check_not_input([self.report])
+        trials = read_trials(self.labels, job.site, job.recordings, self.hints.get("timezone"), job.fibres[0].journal)
+        trials = [trial for trial in trials if trial.label.label not in self.harmless]
+        done = _score(job, trials, self, progress)
+        if self.report:
+            from daswatch.reports.acceptance import write_acceptance
+
+            write_acceptance(self.report, done.acceptance, done.summary, job.model)
+        return done
+
+    @property
+    def command(self) -> str:
+        """It gives the same figures and the same page."""
+        folder = None if isinstance(self.model, Model) else self.model
+        options: dict[str, Any] = {"labels": self.labels, "site": self.site, "fibre": self.fibre, "model": folder}
+        options |= {"requirement": self.requirement, **self.hints, "report": self.report}
+        words = ["daswatch", "evaluate", *map(str, self.paths)]
+        for name, value in (*options.items(), *(("harmless", name) for name in self.harmless)):
+            if value is not None:
+                words += [FLAGS.get(name) or f"--{name.replace('_', '-')}", str(value)]
+        return shlex.join(words)
+
+
+def _score(job: SiteJob, trials: Sequence[StagedTrial], test: AcceptanceTest, progress: Progress) -> AcceptanceRun:
+    runs = [SiteRun(one.plan, one.journal, job.model, one.rules, False, Means()) for one in job.fibres]
+    outcomes = examine_together(runs, progress)
+    fibres = {
+        run.rules.fibre.name: FibreOutcome(run.rules, run.heard, run.alarming, run.alarms, found.coverage.km_hours)
+        for run, found in zip(runs, outcomes, strict=True)
+    }
+    acceptance = Acceptance.of(trials, fibres, test.requirement)
+    recordings = [recording for one in job.fibres for recording in one.recordings]
+    cautions = [
+        f"the model was trained on {name}, so these scores flatter it" for name in seen_by(job.model, recordings)
+    ]
+    cautions += [f"no recordings were given of fibre {name}" for name in job.left_out]
+    cautions += [f"not examined: {line}" for found in outcomes for line in found.coverage.caveats()]
+    if strangers := sorted({trial.label.label for trial in trials} - set(job.model.names)):
+        cautions.append(f"the model has no class {', '.join(strangers)}; those trials count, and any alarm finds them")
+    files = dict.fromkeys(piece.path for recording in recordings for piece in recording.pieces if piece.path)
+    routes = dict.fromkeys(fibre.route for fibre in job.site.fibres if fibre.route)
+    hashes = {
+        "data": hash_of(files, progress),
+        "labels": hash_of([test.labels]),
+        "site": hash_of([job.site.path]),
+        "routes": hash_of(routes) if routes else None,
+        "model": job.model.hash,
+    }
+    about = {
+        "site": job.site.name,
+        "model": job.model.hash,
+        "hashes": hashes,
+        "command": test.command,
+        "warnings": cautions,
+    }
+    return AcceptanceRun(acceptance, about | acceptance.summary(), [one.journal for one in job.fibres])
+
+
+def hash_of(paths: Iterable[Path], progress: Progress | None = None) -> str:
+    """The SHA-256 of one file; or of several, that of their own hashes in hex, sorted, each on a line."""
+    files = list(paths)
+    digests = []
+    for path in files:
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        if progress:
+            progress("Hashing", len(digests) / len(files))
+    if len(digests) == 1:
+        return digests[0]
+    return hashlib.sha256("".join(f"{digest}\n" for digest in sorted(digests)).encode()).hexdigest()
