@@ -98,9 +98,7 @@ def main(sites=36):
     if SAMPLES.is_dir():
         started = time.monotonic()
         for row in daswatch.sensitivity(SAMPLES / "street", **STREET)["stretches"]:
-            print(
-                f"The street from {row['from_m']:.0f} m: {row['found']} of {row['trials']}, weakest {row['weakest_db']} dB"
-            )
+            print(f"The street from {row['from_m']:.0f} m: {row['found']} of {row['trials']}, {row['weakest_db']} dB")
         print(f"That took {time.monotonic() - started:.0f} s.")
 
 

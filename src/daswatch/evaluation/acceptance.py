@@ -96,18 +96,17 @@ class Acceptance:
             for zone in self.zones
         ]
         outside = by_zone[None]
-        tried = [row for row in zones if row["trials"]]
-        is_passed = all(row["passed"] for row in zones) if zones else self._tally(self.verdicts)["passed"]
+        is_passed = all(row["passed"] for row in (*zones, self._tally(self.verdicts)))
         return {
             "requirement": self.requirement,
             "passed": is_passed,
             "all": self._tally(self.verdicts) | self._quality() | {"classes": self._by_class(self.verdicts)},
             "zones": zones,
             "outside_zones": self._tally(outside) | {"classes": self._by_class(outside)},
-            "not_tried": [row["zone"] for row in zones if row not in tried],
+            "not_tried": [row["zone"] for row in zones if not row["trials"]],
             "missed": [self._as_row(verdict) for verdict in self.verdicts if not verdict.is_found],
-            "nuisances": [alarm.as_json() for alarm in self.nuisances],
-            "faults": [alarm.as_json() for alarm in self._alarms if alarm.is_fault],
+            "nuisances": [_as_recorded(alarm) for alarm in self.nuisances],
+            "faults": [_as_recorded(alarm) for alarm in self._alarms if alarm.is_fault],
         }
 
     def _tally(self, verdicts: Sequence[Verdict]) -> Json:
@@ -143,6 +142,11 @@ class Acceptance:
         track = {key: value for key, value in as_row(first.label).items() if value is not None}
         place = self.fibres[first.fibre].rules.placed(first.label.position_m, first.label.end_position_m)
         return track | place | {"row": verdict.trial.row, "zones": list(verdict.zones), "why": verdict.why}
+
+
+def _as_recorded(alarm: Alarm) -> Json:
+    """Without the one field that is by the machine's clock, so that a second run gives the same report."""
+    return {key: value for key, value in alarm.as_json().items() if key != "waiting_since"}
 
 
 def _is_a_trial(trial: StagedTrial, fibres: Mapping[str | None, FibreOutcome]) -> bool:

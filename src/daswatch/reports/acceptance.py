@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 
 from daswatch.evaluation.acceptance import Acceptance, Verdict
 from daswatch.features.stream import FeatureStream
@@ -22,8 +22,9 @@ MOST_ROWS = 100
 
 def write_acceptance(path: PathLike, acceptance: Acceptance, summary: Json, model: Model) -> None:
     missed = [verdict for verdict in acceptance.verdicts if not verdict.is_found]
-    panels = [_panel_of(verdict, model) if k < MOST_PICTURES else None for k, verdict in enumerate(missed)]
-    timezone = next(iter(acceptance.fibres.values())).rules.site.timezone or "UTC"
+    rules = next(iter(acceptance.fibres.values())).rules
+    panels = [_panel_of(verdict, model, rules.local) if k < MOST_PICTURES else None for k, verdict in enumerate(missed)]
+    timezone = rules.site.timezone or "UTC"
     labels = [verdict.trial.label for verdict in acceptance.verdicts]
     write_page(
         path,
@@ -43,7 +44,7 @@ def write_acceptance(path: PathLike, acceptance: Acceptance, summary: Json, mode
     )
 
 
-def _panel_of(verdict: Verdict, model: Model) -> Panel | None:
+def _panel_of(verdict: Verdict, model: Model, zone: tzinfo) -> Panel | None:
     first = verdict.trial.passes[0]
     label = first.label
     low_m, high_m = sorted((label.position_m, label.end_position_m))
@@ -55,4 +56,4 @@ def _panel_of(verdict: Verdict, model: Model) -> Panel | None:
     waterfall = Waterfall(model.features, block.layout, block.start, block.end)
     for levels in FeatureStream(model.features, block.layout).run([block]):
         waterfall.add(levels)
-    return Panel.of(waterfall.crop(), [label, *verdict.near], (800, 380), (5, 5))
+    return Panel.of(waterfall.crop(), [label, *verdict.near], (800, 380), (5, 5), zone)

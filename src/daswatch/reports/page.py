@@ -6,7 +6,7 @@ import base64
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import cycle
 from typing import Any
 
@@ -53,7 +53,14 @@ class Panel:
     tracks: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, picture: Picture, labels: Sequence[Label], pixels: tuple[int, int], ticks: tuple[int, int]) -> Panel:
+    def of(
+        cls,
+        picture: Picture,
+        labels: Sequence[Label],
+        pixels: tuple[int, int],
+        ticks: tuple[int, int],
+        zone: tzinfo = UTC,
+    ) -> Panel:
         file = io.BytesIO()
         Image.fromarray(as_image(shrink(picture.rgb, *pixels))).save(file, "JPEG", quality=90, subsampling=0)
 
@@ -87,7 +94,7 @@ class Panel:
         style = "%H:%M:%S" if picture.end_s - picture.start_s < 86400 else "%m-%d %H:%M"
         return cls(
             data_url(file.getvalue(), "jpeg"),
-            [(across(time_s), from_seconds(time_s).strftime(style)) for time_s in times_s],
+            [(across(time_s), from_seconds(time_s).astimezone(zone).strftime(style)) for time_s in times_s],
             [
                 (down(place_m), f"{place_m:,.0f} m")
                 for place_m in _ticks(picture.from_m, picture.to_m, DISTANCE_STEPS_M, ticks[1])
