@@ -188,6 +188,12 @@ class Job:
         with workspace(self.out, self.identity()) as folder:
             return self.finish(self.prepare(folder, progress), self.recipe, folder, progress)
 
+    def warn(self, model: Model) -> None:
+        """Tell the caller of `train` or `tune` of files that were skipped, and of what the model has lost."""
+        self.site.journal.warn()
+        for warning in model.scores.get("warnings", ()):
+            warnings.warn(warning, DaswatchWarning, stacklevel=3)
+
 
 def _losses(
     base: Model, model: Model, trials: Mapping[str, Sequence[Example]], found: Mapping[str, EventScores]
@@ -213,7 +219,5 @@ def train(
     """
     job = Job(source, labels, out, options)
     model = job.train(progress)
-    job.site.journal.warn()
-    for warning in model.scores.get("warnings", ()):
-        warnings.warn(warning, DaswatchWarning, stacklevel=2)
+    job.warn(model)
     return model

@@ -141,5 +141,5 @@ def tune(
     """As `train`, after a search for the batch size, the learning rate, alpha and, with Adam, its plateau rule."""
     job = Job(source, labels, out, options)
     model = tune_job(job, trials, progress)
-    job.site.journal.warn()
+    job.warn(model)
     return model
