@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from daswatch.errors import UsageError
 
 MODULES = {
-    "console": ("fastapi", "uvicorn", "prometheus_client"),
+    "console": ("fastapi", "uvicorn", "prometheus_client", "xstatic"),
     "dask": ("distributed",),
     "scada": ("pymodbus", "asyncua"),
     "tune": ("optuna",),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from daswatch.errors import OutputError
+from daswatch.errors import OutputError, UsageError
 
 PathLike = str | os.PathLike[str]
 Stamp = tuple[int, ...] | None  # it changes whenever its file does, and is None while there is no file
@@ -31,6 +31,14 @@ def check_writable(path: Path) -> None:
         raise OutputError(f"{path}: the folder {path.parent} does not exist")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise OutputError(f"{path}: no permission to write there")
+
+
+def check_distinct(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """A slip of the hand must not write results over a label table or a site's own files."""
+    read = [Path(path) for path in inputs if path and Path(path).is_file()]
+    for output in (Path(path) for path in outputs if path):
+        if output.exists() and any(output.samefile(path) for path in read):
+            raise UsageError(f"{output}: is one of the files that this reads; choose another name for the results")
 
 
 @contextmanager

@@ -227,7 +227,7 @@ class Event(Label):
     `opened` is how far the data had got when the detector became sure of it. `first_stage` and `second_stage`
     are each stage's scores by class; the second is empty unless it was asked. `offset_m` is its latest distance from
     the cable, or None where the data cannot tell. An event that has one is placed at its source, and `loudest_m` is
-    where the fibre heard it best.
+    where the fibre heard it best. `model` is empty, unless a monitor's last model found it after a switch.
     """
 
     id: str
@@ -237,3 +237,4 @@ class Event(Label):
     loudest_m: float | None = field(default=None, repr=False)
     first_stage: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
     second_stage: Mapping[str, float] = field(default_factory=dict, compare=False, repr=False)
+    model: str = field(default="", compare=False, repr=False)

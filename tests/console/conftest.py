@@ -6,13 +6,18 @@ from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import sync_playwright
+from helpers import at
+from playwright.sync_api import expect, sync_playwright
 from sites import FOLDER, examined, running, site_file, write_files
 
+from daswatch.alarms.alarm import Alarm
+from daswatch.alarms.life_cycle import Happening
 from daswatch.console.hosting import ConsoleHost
 from daswatch.monitor.service import Monitor
 
 ZONE = "<img src=x onerror=alert(1)>=Yard"
+
+expect.set_options(timeout=20_000)
 
 
 @dataclass
@@ -29,13 +34,34 @@ class Console:
     def examined(self, seconds):
         examined(self.monitor, seconds)
 
+    def sign_in(self, page, role="operator", at=None):
+        page.goto(at or self.address)
+        page.get_by_label("Your name").fill("Kim")
+        page.get_by_label("Key").fill(self.keys[role])
+        page.keyboard.press("Enter")
+        expect(page.locator("#site-name")).to_have_text("North")
+
+    def raise_alarm(self, id, place_m, severity="high", label="digging", from_m=None):
+        """It goes on, since no samples come that could end it."""
+        service = self.monitor.service
+        with service.lock:
+            tracker = service.trackers[None]
+            zones = tracker.rules.zones_between(*sorted((from_m or place_m, place_m)))
+            place = tracker.rules.placed(from_m or place_m, place_m) | {"zones": zones, "zone": next(iter(zones), None)}
+            alarm = Alarm(id=id, label=label, start=at(0), end=at(30), severity=severity, events=[id], **place)
+            tracker.tell(alarm, Happening.OPENED)
+        service.flush()
+
+    def changes(self, id):
+        return [(row["change"], row["note"]) for row in self.monitor.store.history(id)[1:]]
+
 
 @pytest.fixture(scope="session")
 def start():
     @contextmanager
-    def start(folder, text="", console="", source=FOLDER + "silence_s = 9999"):
+    def start(folder, text="", console="", source=FOLDER + "silence_s = 9999", port=0):
         (folder / "in").mkdir(exist_ok=True)
-        site = site_file(folder, f"{text}\n{source}\n[console]\nport = 0\n{console}")
+        site = site_file(folder, f"{text}\n{source}\n[console]\nport = {port}\n{console}")
         with running(site) as monitor, ConsoleHost(monitor) as host:
             keys = {one["role"]: one["key"] for one in json.loads((folder / "north-keys.json").read_text())}
             yield Console(folder, monitor, host.address, keys)
@@ -66,14 +92,17 @@ def browser():
 @pytest.fixture
 def page(browser):
     """It fails the test on any script error, dialog or request to another address."""
-    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}), []
+    context, faults = browser.new_context(viewport={"width": 1280, "height": 800}, ignore_https_errors=True), []
     page = context.new_page()
     page.set_default_timeout(60_000)
-    page.on(
-        "pageerror", lambda error: "Failed to fetch" in error.message or faults.append(error)
-    )  # the server has stopped
+    page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
-    page.on("request", lambda request: request.url.startswith(("http://127.0.0.1", "data:")) or faults.append(request))
+    page.on(
+        "request",
+        lambda request: (
+            request.url.startswith(("http://127.0.0.1", "https://127.0.0.1", "data:")) or faults.append(request)
+        ),
+    )
     yield page
     context.close()
     assert not faults

@@ -80,6 +80,12 @@ def test_an_alarm_has_its_evidence_and_only_a_false_one_teaches_background(conso
         assert taught() == labels
 
 
+def test_the_typed_rows_have_every_key_of_the_store(console):
+    client = console.client("viewer")
+    listed = client.get("/api/alarms").json()[-1]
+    assert listed == console.monitor.store.row("alarms", listed["id"]) | {"answered_by": None, "notes": ""}
+
+
 def test_a_weak_event_shows_on_a_long_fibre_and_on_its_own_channel(start, tmp_path):
     block = noise(14, 8000, spacing_m=3.2, first_channel_m=0)
     block.samples[2400:2420, 5001] *= 8

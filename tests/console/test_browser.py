@@ -1,4 +1,5 @@
 import csv
+import re
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,23 +14,13 @@ import daswatch
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.threats import Threat
 
-expect.set_options(timeout=20_000)
-
-
-def sign_in(page, console, role="operator"):
-    page.goto(console.address)
-    page.get_by_label("Your name").fill("Kim")
-    page.get_by_label("Key").fill(console.keys[role])
-    page.keyboard.press("Enter")
-    expect(page.locator("#site-name")).to_have_text("North")
-
 
 def test_an_operator_works_a_shift(page, console):
     zone = console.monitor.site.zones[0].name
     page.add_init_script(
         "window.tones = 0; OscillatorNode.prototype.start = OscillatorNode.prototype.stop = () => tones++"
     )
-    sign_in(page, console)
+    console.sign_in(page)
     expect(page.locator("a.alarm strong")).to_have_text(["Hammering", "Footsteps"])
     expect(page.locator("#health")).to_contain_text("receiving")
     page.get_by_role("link", name="Map").click()
@@ -73,7 +64,7 @@ def test_an_operator_works_a_shift(page, console):
 def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, recording):
     write_files(tmp_path / "old", recording)
     with start(tmp_path, "[[zones]]\nname = 'Yard'\nfrom_m = 0\nto_m = 99", 'recordings = "old"', source="") as console:
-        sign_in(page, console)
+        console.sign_in(page)
         page.get_by_role("link", name="Map").click()
         expect(page.locator("main")).to_contain_text("Line diagram")
         page.get_by_role("link", name="Label").click()
@@ -95,7 +86,7 @@ def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, reco
         expect(page.locator(".labels .item")).to_have_count(1)
         page.locator("#sign-out").click()
         page.wait_for_url("**/sign-in")
-        sign_in(page, console, "viewer")
+        console.sign_in(page, "viewer")
         page.get_by_role("link", name="Model").click()
         expect(page.locator("main")).to_contain_text("Drawn labels: 1 footsteps")
         expect(page.locator("main button")).to_have_count(0)
@@ -124,7 +115,7 @@ def test_a_nuisance_marked_false_stops_alarming_and_real_threats_still_do(page, 
 
     real = (Threat("digging", 22, 50, 50, 20), Threat("hammering", 22, 50, 260, 20))
     with start(tmp_path) as console:
-        sign_in(page, console)
+        console.sign_in(page)
         for k in range(4):
             (alarm,) = episode(k)
             page.goto(f"{console.address}/#alarm/{alarm['id']}")
@@ -164,9 +155,10 @@ def test_two_fibres_share_one_console(page, start, tmp_path, recording):
         source = f'{{ folder = "{name[-4:]}", check_clock = false, silence_s = 999 }}'
         fibres += f'[[fibres]]\nname = "{name}"\nsource = {source}\n'
     with start(tmp_path, source=fibres) as console:
-        sign_in(page, console)
+        console.sign_in(page)
         expect(page.locator("a.alarm")).to_have_count(4)
         expect(page.locator("#health .chip.bad", has_text="<b>west")).to_contain_text("190 m not watched")
+        expect(page.locator("#strip .blind.stretch")).to_have_attribute("title", re.compile(r"Blind, <b>west, 128\sm"))
         with page.expect_request(lambda request: "fibre=%3Cb%3Ewest" in request.url):
             page.get_by_label("Fibre", exact=True).select_option("<b>west")
         page.locator("a.alarm", has_text="Fibre cut").click()

@@ -30,8 +30,30 @@ def test_a_switch_leaves_no_gap_and_no_second_alarm(start, tmp_path, recording, 
         write_files(tmp_path / "in", recording, 5, only=range(3, 10))
         console.examined(50)
     rows = stored(tmp_path)
-    assert classes(rows) == ["footsteps", "hammering"] and {row["model"] for row in rows} == {other.hash}
+    # The old model had heard more, so it raised both.
+    assert classes(rows) == ["footsteps", "hammering"] and {row["model"] for row in rows} == {
+        daswatch.load_model().hash
+    }
     assert rows[0]["start"][:19] == f"{expected[0].start:%Y-%m-%dT%H:%M:%S}" and len(rows[0]["events"]) == 2
+
+
+def test_switching_to_and_fro_ends_no_alarm(start, tmp_path, recording):
+    bundled = daswatch.load_model()
+    other = replace(bundled, threat_thresholds=Thresholds(0.6, 9))
+    write_files(tmp_path / "in", recording, 2, only=range(12))
+    with start(tmp_path) as console:
+        console.examined(24)
+        for k, model in enumerate((other, other, bundled, other), start=12):
+            shelve(console, model).raise_for_status()
+            write_files(tmp_path / "in", recording, 2, only=[k])
+            console.examined(2 * k + 2)
+        write_files(tmp_path / "in", recording, 2, only=range(16, 18))
+        console.examined(36)
+        histories = [console.monitor.store.history(row["id"]) for row in stored(tmp_path)]
+    assert len(histories) == 2 and "ended" not in [row["change"] for rows in histories for row in rows]
+    assert {
+        row["model"] for row in stored(tmp_path, "events") if row["id"] in {one["id"] for one in stored(tmp_path)}
+    } <= {bundled.hash}
 
 
 @pytest.mark.parametrize(
@@ -63,3 +85,4 @@ def test_a_model_taught_to_ignore_real_threats_is_refused(tmp_path, recording, m
         daswatch.load_model(), tmp_path / "in", tmp_path / "labels.csv", tmp_path / "new", lambda *_: None, **options
     )
     assert report["refused"] == "it misses more of the fixed threats"
+    assert "the one that it began from finds" in daswatch.load_model(tmp_path / "new").scores["warnings"][0]

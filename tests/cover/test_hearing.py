@@ -69,6 +69,36 @@ def test_what_passes_or_changes_the_whole_fibre_alike_is_not_deaf(level_db, seed
     assert deaf_times_s(level_db, 12, seed) == []
 
 
+def test_sudden_noise_in_the_ground_along_the_whole_fibre_is_no_step_in_gain():
+    rng = np.random.default_rng(0)
+    hearing = Hearing(LAYOUT)
+    ground = signal.butter(4, (8, 65), "bandpass", fs=200, output="sos")
+    for time_s in np.arange(0, 420, LOOK_S):
+        floor, shaking = rng.standard_normal((2, 200, LAYOUT.channels))
+        samples = floor + 25 * (time_s > 200) * signal.sosfilt(ground, shaking, axis=0)
+        hearing.push(noise.noise_db(Block.of(samples[100:], LAYOUT, at(time_s))), np.ones(200, bool), time_s)
+    assert hearing.deaf.all()
+
+
+def test_most_of_a_fibre_is_accepted_only_while_it_stays_deaf():
+    most = LAYOUT.positions_m < 650
+    *_, (_, hearing) = listen(lambda time_s: 30.0 * most, 4)
+    hearing.accept()
+    list(listen(lambda time_s: 30.0 * most, 1, hearing=hearing, first_s=240))
+    assert chance_of(20, hearing.weakest_db())[5] < 0.4 and not list(hearing.deaf_runs(is_accepted=False))
+    list(listen(lambda time_s: 34.0 * MIDDLE * (time_s > 500), 7, hearing=hearing, first_s=300))
+    assert [deaf.span for deaf in hearing.deaf_runs(is_accepted=False)] == [pytest.approx((450, 550), abs=25)]
+
+
+@pytest.mark.parametrize("is_alike", [True, False])
+def test_a_stretch_is_still_deaf_in_another_layout(is_alike):
+    *_, (_, hearing) = listen(lambda time_s: 30.0 * MIDDLE, 4)
+    trimmed = Hearing(Layout(200, 5, 150, 100))
+    trimmed.inherit(hearing, is_alike)
+    assert [deaf.span for deaf in trimmed.deaf_runs(is_accepted=False)] == [pytest.approx((450, 550), abs=25)]
+    assert trimmed.is_ready == is_alike
+
+
 def test_a_stretch_is_still_deaf_after_a_step_in_gain():
     deaf_s = deaf_times_s(lambda time_s: 28.0 * MIDDLE - 25 * (time_s > 300), 10)
     assert deaf_s[-1] > 590 and len(deaf_s) > 90

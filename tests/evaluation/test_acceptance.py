@@ -82,6 +82,27 @@ def test_a_trial_that_cannot_be_placed_is_named(evaluate, row, said):
     assert outcome.status == 1 and "row 2" in outcome.err and said in outcome.err
 
 
+def test_a_walk_that_alarms_elsewhere_is_missed_in_a_zone_that_mutes_it(evaluate, tmp_path):
+    gap = '{name = "Gap", from_m = 191, to_m = 205, mute = "footsteps"}'
+    site_file(tmp_path, f'zones = [{gap}, {{name = "Gate", from_m = 205, to_m = 260}}]')
+    summary = json.loads(
+        evaluate(f"class,start,end,position_m,end_position_m\n{WALKER.replace(' 10:', ' 09:')},190,229", "--json").out
+    )
+    assert [(row["zone"], row["trials"], row["found"]) for row in summary["zones"]] == [("Gap", 1, 0), ("Gate", 1, 1)]
+    assert summary["missed"][0]["why"] == "it alarmed, but not in Gap"
+
+
+def test_a_site_cannot_pass_by_a_trick_and_its_files_are_never_written_over(evaluate, tmp_path):
+    log = f"class,start,end,position_m\n{HAMMERING},60\n"
+    assert "rows 2 and 3" in evaluate(f"{log}{HAMMERING},70\n").err
+    assert "one of its threats" in evaluate(log, "--harmless", "hammering").err
+    for name in ("trials.csv", "site.toml", "route.csv"):
+        assert "choose another name" in evaluate(log, "--report", tmp_path / name).err
+    site_file(tmp_path, 'timezone = "Europe/Oslo"\nfibres = [{name = "east"}, {name = "west"}]')
+    summary = json.loads(evaluate(log, "--fibre", "east", "--requirement", 0.01, "--json").out)
+    assert summary["all"]["passed"] and not summary["passed"] and summary["objections"] == ["fibre west was not tried"]
+
+
 def test_threats_of_a_class_that_the_model_lacks_count(tmp_path, recording):
     write_files(tmp_path / "day", recording, 50)
     rows = ["hammering,12,40,60", "cutting,15,40,130", "cutting,15,40,300"]

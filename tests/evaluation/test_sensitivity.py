@@ -27,6 +27,15 @@ def test_noise_dead_channels_and_ignored_fibre_show_on_the_map(tmp_path, run):
     assert "cannot see poor coupling" in (tmp_path / "map.html").read_text()
 
 
+def test_fibre_beyond_a_cut_is_quiet_and_hears_nothing(tmp_path):
+    block = noise(50, 60, spacing_m=10, first_channel_m=0)
+    block.samples[:, 20:] *= 1e-3
+    write_files(tmp_path / "day", block, 50)
+    summary = daswatch.sensitivity(tmp_path / "day", trials=3, stretch_m=200)
+    found = [row["found"] for row in summary["stretches"]]
+    assert found[0] >= 2 and found[1:] == [0, 0] and "nothing is heard from 200 m" in summary["warnings"][0]
+
+
 def test_a_staged_trial_is_measured_at_its_strength_and_sets_the_reference_near_it(scene, recording):
     recordings = open_recordings(recording, Hints(), Journal())
     level_db = quiet_db(recordings)
@@ -35,6 +44,7 @@ def test_a_staged_trial_is_measured_at_its_strength_and_sets_the_reference_near_
     digs = [Measured("digging", place_m, strength_db) for place_m, strength_db in ((0, 30), (500, 30), (1000, 10))]
     reference = Reference(0, 20, digs)
     assert [reference.strength_db("digging", 200), reference.strength_db("footsteps", 1000)] == [30, 0]
+    assert Reference(0, 20, [Measured("digging", 0, -10)]).strength_db("footsteps", 0) == -10
 
 
 def test_a_recording_that_is_too_short_gives_no_map(tmp_path):

@@ -97,3 +97,9 @@ def test_a_store_with_no_ledger_is_never_reported_as_watched(tmp_path):
     assert report["watched_share"] == 0 and report["alarms"] and report["outages"][0]["state"] == "no_record"
     with pytest.raises(daswatch.UsageError, match="before"):
         daswatch.report(site_file(tmp_path), "2026-03-15", "2026-03-14")
+
+
+def test_fibre_that_comes_to_be_ignored_is_not_lost_and_what_is_accepted_as_noisy_is_told():
+    rows = [("examined", 0, 1000, 0, 1), ("ignored", 500, 1000, 1, 10), ("noisy", 0, 500, 1, 10)]
+    watch = watch_of(pd.DataFrame([("", *row, "", None) for row in rows], columns=COVER), 0, 10, [])
+    assert (watch.watched_area, watch.whole_area, watch.noisy_area) == (5500, 5500, 4500)

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any
 
 from daswatch import wording
-from daswatch.alarms.life_cycle import ASKING, Happening, Life, Response, after
+from daswatch.alarms.life_cycle import ASKING, JUDGING, Happening, Life, Response, after
 from daswatch.types import FAULT_CLASSES, SEVERITIES, Json, Severity, iso
 
 STATES = ("open", "acknowledged", "dismissed", "ended")
@@ -21,7 +21,9 @@ class Alarm:
     Attributes:
         offset_m: Its latest distance from the cable, if the data can tell.
         furthest_m: The greatest of those since it last asked for a person; None until it is first located.
+        earlier_offset_m: The last one that was markedly different, which shows its trend.
         asked_revision: The revision at which it last asked for a person.
+        judged_revision: The revision at which a person last gave it a verdict or a class, or took those back.
         waiting_since: When, by the machine's clock, it began to wait for a person; None once one has responded.
         zones: All those in which it has alarmed, and `present_zones` those where it is now.
         echoes: The ids of the events in which another pass of fibre over the same ground has heard it.
@@ -40,6 +42,7 @@ class Alarm:
     width_m: float | None = None
     offset_m: float | None = None
     furthest_m: float | None = None
+    earlier_offset_m: float | None = None
     zone: str | None = None
     zones: list[str] = field(default_factory=list)
     present_zones: list[str] = field(default_factory=list)
@@ -53,6 +56,7 @@ class Alarm:
     end_kp: float | None = None
     life: Life = field(default_factory=Life)
     asked_revision: int = 0
+    judged_revision: int = 0
     waiting_since: datetime | None = None
     corrected: bool = False
     cause: str = ""
@@ -90,6 +94,7 @@ class Alarm:
             life=life,
             revision=revision,
             asked_revision=asked_revision,
+            judged_revision=revision if happening in JUDGING else self.judged_revision,
             furthest_m=furthest_m,
             waiting_since=waiting_since,
         )
@@ -108,7 +113,7 @@ class Alarm:
             "state": self.life.state,
             "ongoing": self.ongoing,
             "acknowledged": self.life.response is not Response.NONE,
-            "verdict": self.life.response.value if self.life.is_closed else None,
+            "verdict": self.life.verdict,
         }
 
     @classmethod

@@ -31,6 +31,7 @@ class Happening(StrEnum):
     CORRECTED = "corrected"
     CLOSED_AS_FALSE = "closed as false"
     CLOSED_AS_REAL = "closed as real"
+    UNDONE = "undone"  # whatever was said of it is taken back
     NOTED = "noted"
 
     @property
@@ -40,6 +41,7 @@ class Happening(StrEnum):
 
 
 VERDICTS = {Happening.CLOSED_AS_FALSE: Response.FALSE_ALARM, Happening.CLOSED_AS_REAL: Response.REAL}
+JUDGING = (*VERDICTS, Happening.CORRECTED, Happening.UNDONE)  # these change what an alarm teaches the next model
 ASKING = (Happening.OPENED, Happening.ESCALATED, Happening.REOPENED)  # each of these asks for a person
 
 
@@ -51,6 +53,10 @@ class Life:
     @property
     def is_closed(self) -> bool:
         return self.response in VERDICTS.values()
+
+    @property
+    def verdict(self) -> str | None:
+        return self.response.value if self.is_closed else None
 
     @property
     def state(self) -> str:
@@ -70,6 +76,8 @@ def after(life: Life, happening: Happening, is_fault: bool = False) -> Life:
     """A person's response covers what they saw: whatever is worse, or begins afresh, asks for them again."""
     if happening in ASKING:
         return Life(ongoing=True, response=Response.NONE)
+    if happening is Happening.UNDONE:
+        return Life(life.ongoing, Response.NONE)
     if happening is Happening.ENDED:
         return Life(ongoing=False, response=life.response)
     if happening in VERDICTS:

@@ -165,6 +165,8 @@ class AlarmTracker:
         now = datetime.now(UTC)
         alarm = alarm.after(happening, now)
         entered = self._entered_by(alarm)
+        if (told := self.told.get(alarm.id)) and _has_a_new_offset(alarm, told):
+            alarm = replace(alarm, earlier_offset_m=told.offset_m)
         self.alarms[alarm.id] = self.told[alarm.id] = alarm
         if who:
             self.seen_at_m[alarm.id] = alarm.end_position_m
@@ -207,7 +209,7 @@ class AlarmTracker:
         self.owners[event.id] = alarm.id if alarm else event.id
         if alarm is None:
             new = self._new(event.id, event.label, event.start, event.end, ruling.severity, ruling.zone)
-            new = new.in_zones(ruling.zones, ruling.present_zones)
+            new = replace(new, model=event.model or self.model).in_zones(ruling.zones, ruling.present_zones)
             self.tell(replace(new, events=[event.id], **self._track(event, event.position_m)), Happening.OPENED)
             return
         joined = self.updated(replace(alarm, events=[*alarm.events[-MOST_EVENTS:], event.id]), event, ruling)

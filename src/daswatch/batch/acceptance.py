@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import hashlib
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from daswatch.batch.detect import Means
-from daswatch.batch.site_job import SiteJob
+import numpy as np
+
+from daswatch.batch.detect import Detections, Means
+from daswatch.batch.site_job import FibreJob, SiteJob
 from daswatch.batch.site_run import SiteRun, examine_together
+from daswatch.cover.check import span_of
+from daswatch.cover.findings import merged, without
 from daswatch.errors import UsageError
 from daswatch.evaluation.acceptance import Acceptance, FibreOutcome
 from daswatch.evaluation.trial_log import StagedTrial, read_trials
@@ -53,7 +58,9 @@ class AcceptanceTest:
 
     def run(self, progress: Progress) -> AcceptanceRun:
         job = SiteJob.open(self.paths, self.site, self.fibre, self.model, self.hints)
-        job.check_not_input([self.report])
+        job.check_not_input([self.report], self.labels)
+        if known := [name for name in self.harmless if name in job.model.threats]:
+            raise UsageError(f"--harmless is for classes that the model lacks, and {known[0]} is one of its threats")
         trials = read_trials(self.labels, job.site, job.recordings, self.hints.get("timezone"), job.fibres[0].journal)
         trials = [trial for trial in trials if trial.label.label not in self.harmless]
         done = _score(job, trials, self, progress)
@@ -80,8 +87,8 @@ def _score(job: SiteJob, trials: Sequence[StagedTrial], test: AcceptanceTest, pr
     runs = [SiteRun(one.plan, one.journal, job.model, one.rules, False, Means()) for one in job.fibres]
     outcomes = examine_together(runs, progress)
     fibres = {
-        run.rules.fibre.name: FibreOutcome(run.rules, run.heard, run.alarming, run.alarms, found.coverage.km_hours)
-        for run, found in zip(runs, outcomes, strict=True)
+        run.rules.fibre.name: FibreOutcome(run.rules, run.heard, run.alarming, run.alarms, _km_hours(one, found))
+        for one, run, found in zip(job.fibres, runs, outcomes, strict=True)
     }
     acceptance = Acceptance.of(trials, fibres, test.requirement)
     recordings = [recording for one in job.fibres for recording in one.recordings]
@@ -92,6 +99,9 @@ def _score(job: SiteJob, trials: Sequence[StagedTrial], test: AcceptanceTest, pr
     cautions += [f"not examined: {line}" for found in outcomes for line in found.coverage.caveats()]
     if strangers := sorted({trial.label.label for trial in trials} - set(job.model.names)):
         cautions.append(f"the model has no class {', '.join(strangers)}; those trials count, and any alarm finds them")
+    finds = Counter(id for verdict in acceptance.verdicts if verdict.is_found for id in verdict.alarm_ids)
+    if shared := sum(count for count in finds.values() if count > 1):
+        cautions.append(f"{shared} trials share their alarm with another, so the bounds may flatter the site")
     files = dict.fromkeys(piece.path for recording in recordings for piece in recording.pieces if piece.path)
     routes = dict.fromkeys(fibre.route for fibre in job.site.fibres if fibre.route)
     hashes = {
@@ -109,6 +119,13 @@ def _score(job: SiteJob, trials: Sequence[StagedTrial], test: AcceptanceTest, pr
         "warnings": cautions,
     }
     return AcceptanceRun(acceptance, about | acceptance.summary(), [one.journal for one in job.fibres])
+
+
+def _km_hours(job: FibreJob, found: Detections) -> float:
+    """Less the ignored stretches, where no nuisance could be raised."""
+    spans = merged(span_of(recording.layout) for recording in job.recordings)
+    left = without(spans, [(stretch.from_m, stretch.to_m) for stretch in job.rules.ignore])
+    return found.coverage.km_hours * float(np.diff(left).sum() / np.diff(spans).sum())
 
 
 def hash_of(paths: Iterable[Path], progress: Progress | None = None) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from daswatch.batch.acceptance import REQUIREMENT, AcceptanceTest
 from daswatch.batch.site_job import as_paths
 from daswatch.errors import DaswatchWarning
-from daswatch.files import PathLike, check_writable
+from daswatch.files import PathLike, check_distinct, check_writable
 from daswatch.io.hints import Hints
 from daswatch.io.pieces import Source
 from daswatch.models.model import Model, load_model
@@ -39,6 +39,7 @@ def evaluate(
     """
     if report:
         check_writable(Path(report))
+        check_distinct([report], [labels])
     if site:
         test = AcceptanceTest(
             as_paths(source), Path(labels), Path(site), fibre, model, requirement, harmless, report, hints

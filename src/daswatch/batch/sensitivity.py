@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from daswatch.batch.site_job import FibreJob, SiteJob
-from daswatch.cover.findings import Span
+from daswatch.cover.check import span_of
+from daswatch.cover.findings import Span, without
 from daswatch.cover.hearing import REFERENCE_DB
 from daswatch.detection.detector import Detector
 from daswatch.errors import UsageError
+from daswatch.evaluation.lost_fibre import losses_in
 from daswatch.evaluation.overlay import SPEEDS_M_S, Listener
 from daswatch.evaluation.reference import Reference, measure
 from daswatch.evaluation.sensitivity import StretchTests, plan_episodes, quiet_db, stretches_of, try_stretches
@@ -90,14 +92,15 @@ def sensitivity(
     if fibre and not site:
         raise UsageError("--fibre needs --site")
     job = SiteJob.open(source, site or Site.of_no_file(), fibre, model, hints)
-    job.check_not_input([out, report])
+    job.check_not_input([out, report], labels)
     staged = (
         read_trials(Path(labels), job.site, job.recordings, hints.get("timezone"), job.fibres[0].journal)
         if labels
         else []
     )
     passes = [one for trial in staged for one in trial.passes]
-    rows = [row for one in job.fibres for row in _map_fibre(one, job.model, passes, wishes, progress)]
+    losses: list[str] = []
+    rows = [row for one in job.fibres for row in _map_fibre(one, job.model, passes, wishes, progress, losses.append)]
     summary = {
         "site": job.site.name if site else None,
         "model": job.model.hash,
@@ -105,6 +108,7 @@ def sensitivity(
         "staged_trials": len(staged),
         "stretches": rows,
         "warnings": [
+            *dict.fromkeys(losses),
             *(f"skipped {problem}" for one in job.fibres for problem in one.journal.problems),
             *(f"no recordings were given of fibre {name}" for name in job.left_out),
         ],
@@ -121,25 +125,28 @@ def sensitivity(
 
 
 def _map_fibre(
-    job: FibreJob, model: Model, passes: Sequence[Pass], wishes: Wishes, progress: Progress
+    job: FibreJob, model: Model, passes: Sequence[Pass], wishes: Wishes, progress: Progress, warn: Callable[[str], None]
 ) -> Iterator[Json]:
     # Works end, so they are left out; zones, mutes and ignored stretches stay.
     rules = Rules(job.rules.site.model_copy(update={"works": []}), job.rules.fibre, model.names, model.threats)
     listener = Listener(model, rules.sensitivity, lambda event: rules.judge(event).severity is not None)
-    mapped = []
     for recordings in _by_layout(job.recordings):
         layout = recordings[0].layout
         Detector(model).check(layout, max(recording.duration_s for recording in recordings))
-        mapped.append((layout.first_channel_m, layout.last_channel_m))
-        stretches = stretches_of(mapped[-1], wishes.stretch_m)
+        stretches = stretches_of((layout.first_channel_m, layout.last_channel_m), wishes.stretch_m)
         if 2 * wishes.trials * len(stretches) > MOST_TRIALS:
             raise UsageError(f"a map is limited to {MOST_TRIALS:,} trials; lower --trials, or raise --stretch")
         own = [one for one in passes if one.recording in recordings]
         episodes = plan_episodes(recordings, [one.label for one in own], wishes.trials)
-        level_db = quiet_db(recordings)
+        losses = losses_in(recordings, [(one.start, one.end) for one in episodes], rules.left_out)
+        for loss in losses:
+            warn(": ".join(filter(None, (rules.fibre.name, loss.finding.detail))) + "; nothing counts as found there")
+        lost = [loss.finding.span for loss in losses]
+        is_all_lost = not without([span_of(layout)], [*lost, *rules.left_out])
+        level_db = quiet_db(recordings, [] if is_all_lost else [*lost, *rules.left_out])
         measured = list(filter(None, (measure(one.label, one.recording, level_db) for one in own)))
         reference = Reference(level_db, wishes.reference_db, measured)
-        try_stretches(stretches, episodes, reference, listener, wishes.seed, progress)
+        try_stretches(stretches, episodes, reference, listener, losses, wishes.seed, progress)
         yield from map(partial(_as_row, rules, reference), stretches)
 
 

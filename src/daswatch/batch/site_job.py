@@ -10,7 +10,7 @@ from typing import Any
 
 from daswatch.batch.site_run import model_in_use, paths_by_fibre, plan_fibre, with_stored_works
 from daswatch.errors import UsageError
-from daswatch.files import PathLike
+from daswatch.files import PathLike, check_distinct
 from daswatch.io.journal import Journal
 from daswatch.io.recordings import Recording, check_not_input
 from daswatch.io.segments import Plan
@@ -70,7 +70,8 @@ class SiteJob:
     def recordings(self) -> dict[str | None, list[Recording]]:
         return {one.rules.fibre.name: one.recordings for one in self.fibres}
 
-    def check_not_input(self, outputs: Sequence[PathLike | None]) -> None:
+    def check_not_input(self, outputs: Sequence[PathLike | None], labels: PathLike | None = None) -> None:
+        check_distinct(outputs, [labels, self.site.path, self.site.store, *(one.route for one in self.site.fibres)])
         for one in self.fibres:
             check_not_input([Path(path) for path in outputs if path], one.recordings)
 

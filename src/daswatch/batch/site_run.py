@@ -24,7 +24,6 @@ from daswatch.errors import DaswatchError, NotExaminedError, UsageError
 from daswatch.evaluation.acceptance import Alarming
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
-from daswatch.io.pieces import walk
 from daswatch.io.recordings import Recording
 from daswatch.io.segments import PieceReader, Plan, plan_runs
 from daswatch.models.model import Model, load_model
@@ -32,7 +31,7 @@ from daswatch.site.added_works import with_works
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
 from daswatch.site.rules import Rules
-from daswatch.sources.listing import is_wanted
+from daswatch.sources.listing import wanted_files
 from daswatch.store import model_choice
 from daswatch.store.store import Store
 from daswatch.types import EPOCH, Block, Event, Layout, Progress, from_seconds
@@ -93,9 +92,7 @@ def paths_by_fibre(site: Site, paths: Sequence[Path], name: str | None) -> list[
 def plan_fibre(site: Site, fibre: Fibre, paths: Sequence[Path], hints: dict[str, Any], journal: Journal) -> Plan:
     """The files are read as the fibre's source says, unless `hints` say otherwise."""
     source = fibre.source
-    if source and source.files != "*":
-        files = (file for path in paths for file in (walk(path) if path.is_dir() else [path]))
-        paths = [file for file in files if is_wanted(file.as_posix(), source.files)]
+    paths = wanted_files(paths, source.files if source else "*")
     return plan_runs(paths, Hints(**site.hints_of(source, **hints)), journal)
 
 

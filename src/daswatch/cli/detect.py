@@ -132,7 +132,7 @@ def _detect_on_site(
     alarms = sorted((alarm for run in runs for alarm in run.alarms), key=lambda one: (one.start, one.position_m or 0))
     rows = [alarm.as_json() for alarm in alarms]
     if out:
-        export.export(out, rows, export.TABLES["alarms"])
+        export.export(out, export.with_local_times(rows, job.site.timezone), export.TABLES["alarms"])
     else:
         show_alarms(rows)
     tell(f"The site's rules raise {wording.counted(len(rows), 'alarm')}.")

@@ -41,7 +41,7 @@ def evaluate(
 ) -> None:
     """Score a model against a label table, or a site against its staged trials."""
     from daswatch.batch.acceptance import AcceptanceTest
-    from daswatch.files import check_writable
+    from daswatch.files import check_distinct, check_writable
     from daswatch.io.hints import Hints
     from daswatch.io.recordings import check_not_input
     from daswatch.models.model import load_model
@@ -58,6 +58,7 @@ def evaluate(
     if fibre:
         raise UsageError("--fibre needs --site")
     site = SiteData.open(paths, labels, Hints(**hints))
+    check_distinct([report], [labels])
     check_not_input([report], list(site.labels))
     tell_assumptions(site.journal)
     with progress_bar() as progress:
@@ -126,6 +127,8 @@ def _show_acceptance(summary: dict[str, Any]) -> None:
         )
     for missed in summary["missed"]:
         show(f"Row {missed['row']}, {missed['class']} at {missed['position_m']:,.0f} m, was missed: {missed['why']}.")
+    for objection in summary["objections"]:
+        show(wording.sentence(objection))
     show(f"The site {'passes' if summary['passed'] else 'does not pass'}.", bold=True)
 
 

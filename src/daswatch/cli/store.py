@@ -42,7 +42,9 @@ def alarms(
     with Store(settings.store) as store:
         refused = store.rejected()
         rows = store.cover(wanted) if cover else refused if rejected else store.every(table, wanted)
-        if out:
+        if out and not (cover or rejected):
+            export.export(out, export.exported(store, table, wanted, settings.timezone), columns)
+        elif out:
             export.export(out, rows, columns)
         elif as_json:
             for row in rows:

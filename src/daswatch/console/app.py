@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import mimetypes
 from pathlib import Path
 from typing import Annotated
 
@@ -11,10 +12,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel, StringConstraints
+from xstatic.pkg import leaflet
 
 from daswatch.console import health
 from daswatch.console.access import SESSION_S, Access
-from daswatch.console.api import alarms, cover, labels, live, models, sensitivity, works
+from daswatch.console.api import alarms, cover, handover, labels, live, models, sensitivity, site, works
 from daswatch.console.guard import Guard
 from daswatch.console.workshop import Workshop
 from daswatch.errors import ConflictError, DaswatchError, OutputError
@@ -22,6 +24,8 @@ from daswatch.monitor.service import Monitor
 from daswatch.site.destinations import Console
 
 STATIC = Path(__file__).parent / "static"
+# On Windows these come from the registry, where other programs change them, and a browser then refuses the files.
+MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html", ".svg": "image/svg+xml"}
 
 
 class SignIn(BaseModel):
@@ -35,11 +39,14 @@ def make_app(monitor: Monitor, settings: Console, access: Access, workshop: Work
     cookie = f"daswatch-{hashlib.blake2s(bytes(monitor.site.store), digest_size=4).hexdigest()}"
     secure = bool(settings.certificate) or (settings.public_url or "").startswith("https")
     app.add_middleware(Guard, access=access, settings=settings, cookie=cookie)
-    for router in (live.routes(monitor), alarms.routes(monitor), labels.routes(workshop), models.routes(workshop)):
-        app.include_router(router, prefix="/api")
-    for router in (cover.routes(monitor), sensitivity.routes(monitor), works.routes(monitor)):
-        app.include_router(router, prefix="/api")
+    for part in (alarms, cover, handover, live, sensitivity, site, works):
+        app.include_router(part.routes(monitor), prefix="/api")
+    app.include_router(labels.routes(workshop.labelling), prefix="/api")
+    app.include_router(models.routes(workshop), prefix="/api")
     app.include_router(health.routes(monitor))
+    for suffix, kind in MEDIA_TYPES.items():
+        mimetypes.add_type(kind, suffix)
+    app.mount("/static/leaflet", StaticFiles(directory=leaflet.BASE_DIR))
     app.mount("/static", StaticFiles(directory=STATIC))
 
     @app.exception_handler(DaswatchError)

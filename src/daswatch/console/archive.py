@@ -7,24 +7,26 @@ import os
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numba
 import torch
 
-from daswatch.console.browsing import Shelf
-from daswatch.errors import InputError
-from daswatch.io.hints import Hints
+from daswatch.console.shelf import Shelf
+from daswatch.errors import ConflictError, InputError
 from daswatch.monitor.service import Monitor
 
-Result = TypeVar("Result")
+# Each request that waits holds one of the server's 40 threads, which the live view needs too.
+MOST_WAITING = 8
+PATIENCE_S = 240.0  # the queue of doubts may take minutes on a busy machine
 
 
 def stand_back() -> None:
     """Make this process a helper: on one core, behind detection, and gone when the monitor is."""
-    os.nice(10)
+    if hasattr(os, "nice"):  # Windows has none
+        os.nice(10)
     torch.set_num_threads(1)
     numba.set_num_threads(1)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -39,7 +41,10 @@ def stand_back() -> None:
 
 class Archive:
     def __init__(self, monitor: Monitor) -> None:
-        self.monitor, self.pool = monitor, self._new_pool()
+        self.monitor = monitor
+        self.pool = self._new_pool()
+        self.places = threading.Semaphore(MOST_WAITING)
+        self.replacing = threading.Lock()
 
     @staticmethod
     def _new_pool() -> ProcessPoolExecutor:
@@ -53,16 +58,26 @@ class Archive:
 
     @property
     def shelf(self) -> Shelf:
-        site = self.monitor.site
-        sources = [fibre.source for fibre in site.fibres if fibre.source]
-        paths = [*(site.console.recordings if site.console else ()), *(source.path for source in sources)]
-        folder = self.monitor.model_folder(self.monitor.model.hash)
-        return Shelf(tuple(dict.fromkeys(filter(None, paths))), Hints(**site.hints), folder)
+        return Shelf.of(self.monitor.site, self.monitor.model_folder(self.monitor.model.hash))
 
-    def ask(self, job: Callable[..., Result], *arguments: Any) -> Result:
+    def ask[Result](self, job: Callable[..., Result], *arguments: Any) -> Result:
         """Run a function of `browsing`."""
+        if not self.places.acquire(blocking=False):
+            raise ConflictError("the recordings are still being read for earlier requests; their share may have hung")
+        pool = self.pool
         try:
-            return self.pool.submit(job, self.shelf, *arguments).result()
-        except BrokenProcessPool:
-            self.pool = self._new_pool()
-            raise InputError("reading the recordings ran out of memory, or met a file that broke its reader") from None
+            return pool.submit(job, self.shelf, *arguments).result(PATIENCE_S)
+        except TimeoutError:
+            self._replace(pool)
+            raise InputError("the recordings could not be read in time; their share may have hung") from None
+        except BrokenProcessPool, CancelledError:
+            self._replace(pool)
+            raise InputError("reading the recordings was stopped, by a damaged file or for want of memory") from None
+        finally:
+            self.places.release()
+
+    def _replace(self, pool: ProcessPoolExecutor) -> None:
+        with self.replacing:
+            if pool is self.pool:
+                self.pool = self._new_pool()
+                pool.kill_workers()

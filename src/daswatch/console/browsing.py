@@ -3,121 +3,199 @@
 from __future__ import annotations
 
 import math
-import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from daswatch.console.pixels import CLOSE_CHANNELS, paint
-from daswatch.datasets.labels import read_labels
+from daswatch.console.shelf import Catalogue, Shelf, Shelved
+from daswatch.datasets.cells import Row, table_rows
+from daswatch.datasets.labels import RowReader
 from daswatch.datasets.tables import as_row
 from daswatch.detection.detector import Detector
-from daswatch.errors import InputError, NotExaminedError, UsageError
+from daswatch.errors import NotExaminedError, UsageError
 from daswatch.features.grid import ROW_S
 from daswatch.features.stream import FeatureStream
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
-from daswatch.io.recordings import Recording, open_recordings
+from daswatch.files import replacing
+from daswatch.io.formats.prodml import write_prodml
+from daswatch.io.journal import Journal, shortened
+from daswatch.io.pieces import Piece
+from daswatch.io.reading import read_spans
+from daswatch.io.recordings import Recording
 from daswatch.models.model import Thresholds, load_model
-from daswatch.monitor.clips import channels_between, narrowed
+from daswatch.monitor.clips import BEFORE_S, REACH_M, channels_between, narrowed
 from daswatch.reports.waterfall import colours
-from daswatch.types import Event, Json, from_seconds, iso
+from daswatch.types import FAULT_CLASSES, Event, Json, Label, from_seconds, iso
 
 LEAD_S = 15.0  # the background is learnt from this much before a view
-FRESH_S = 20.0
-QUEUE_SAMPLES, QUEUE_LENGTH = 3e9, 60
+QUEUE_SAMPLES = 3e9
+MOST_DOUBTS = 5000
 DOUBTFUL = Thresholds(score=0.3, evidence=1.0)
+OFF_THE_END_M = 20.0  # that a label may lie, since the waterfall's last pixels cover so much
+MOST_KEPT_BYTES = 128 * 2**20  # for one label
+KEPT_AFTER_S = 5.0
+
+catalogue = Catalogue()  # this process's own
 
 
 @dataclass(frozen=True)
-class Shelf:
-    """Where the recordings are, how to read them, and the folder of the model to ask."""
+class Placed:
+    """A label that names its file, with the id of its recording."""
 
-    paths: tuple[Path, ...]
-    hints: Hints
-    model: Path | None
-
-
-@lru_cache(1)
-def _opened(paths: tuple[Path, ...], hints: Hints, when: int) -> tuple[dict[str, Recording], Journal]:
-    journal, recordings = Journal(), []
-    with suppress(InputError):  # an empty folder has no recordings, and the journal has any other cause
-        recordings = open_recordings(list(paths), hints, journal)
-    return {f"{iso(one.start)} {one.layout.first_channel_m:g} {one.pieces[0].name}": one for one in recordings}, journal
-
-
-def _recordings(shelf: Shelf) -> tuple[dict[str, Recording], Journal]:
-    return _opened(shelf.paths, shelf.hints, int(time.monotonic() // FRESH_S))
-
-
-def _find(shelf: Shelf, id: str) -> Recording:
-    if (recording := _recordings(shelf)[0].get(id)) is None:
-        raise UsageError("there is no such recording; it may have been moved or deleted")
-    return recording
+    label: Label
+    fibre: str | None
+    recording: str
 
 
 def listing(shelf: Shelf) -> Json:
-    recordings, journal = _recordings(shelf)
-    rows = [
-        {
-            "id": id,
-            "name": Path(one.pieces[0].name).name,
-            "files": len(one.pieces),
-            "start": iso(one.start),
-            "end": iso(one.end),
-        }
-        | {"from_m": one.layout.first_channel_m, "to_m": one.layout.last_channel_m, "spacing_m": one.layout.spacing_m}
-        for id, one in recordings.items()
-    ]
-    return {"recordings": rows, "problems": [str(problem) for problem in journal.problems[:20]]}
+    rows = [_described(one) for one in catalogue.refresh(shelf).shelved.values()]
+    return {"recordings": rows, "problems": shortened(catalogue.problems)}
 
 
-def file_at(shelf: Shelf, id: str, span_s: tuple[float, float], ends_m: tuple[float, float]) -> str:
-    """The file that a new label belongs to."""
-    recording = _find(shelf, id)
-    layout, (start, end) = recording.layout, map(from_seconds, span_s)
-    if not (start < end and start < recording.end and end > recording.start):
-        raise UsageError("a label must end after it starts, and lie within its recording")
-    if min(ends_m) < layout.first_channel_m - 20 or max(ends_m) > layout.last_channel_m + 20:
+def _described(shelved: Shelved) -> Json:
+    recording = shelved.recording
+    return {
+        "id": shelved.id,
+        "name": Path(recording.pieces[0].name).name,
+        "fibre": shelved.place.fibre,
+        "files": len(recording.pieces),
+        "start": iso(recording.start),
+        "end": iso(recording.end),
+        "from_m": recording.layout.first_channel_m,
+        "to_m": recording.layout.last_channel_m,
+        "spacing_m": recording.layout.spacing_m,
+    }
+
+
+def place(shelf: Shelf, id: str, label: Label) -> Placed:
+    """A new label, cut to its recording."""
+    shelved = catalogue.refresh(shelf).find(id)
+    recording = shelved.recording
+    layout = recording.layout
+    if not (label.start < label.end and label.start < recording.end and label.end > recording.start):
+        raise UsageError("a label must end after it starts, and lie within what is left of its recording")
+    ends_m = (label.position_m, label.end_position_m)
+    if min(ends_m) < layout.first_channel_m - OFF_THE_END_M or max(ends_m) > layout.last_channel_m + OFF_THE_END_M:
         raise UsageError("a label must lie on the recording's fibre")
-    return str(recording.piece_at(start).path)
+    label = label.during(recording.start, recording.end)
+    return Placed(replace(label, file=_file_of(recording.piece_at(label.start))), shelved.place.fibre, id)
 
 
-def labels_in(shelf: Shelf, table: Path) -> list[Json]:
-    labels = read_labels(table, list(_recordings(shelf)[0].values()), shelf.hints, Journal())
-    return [as_row(label) for own in labels.values() for label in own]
+def kept_span_m(label: Label) -> tuple[float, float]:
+    """The fibre that is kept for a label, which has all that the network hears of it."""
+    reach_m = REACH_M + (label.width_m or 0) / 2
+    ends_m = (label.position_m, label.end_position_m)
+    return min(ends_m) - reach_m, max(ends_m) + reach_m
 
 
-def files_near(shelf: Shelf, spans_s: list[tuple[float, float]]) -> list[str]:
-    """The files that labels at these times need, with enough before them to learn the background."""
-    pieces = (piece for one in _recordings(shelf)[0].values() for piece in one.pieces)
-    near = (
-        piece
-        for piece in pieces
-        if any(
-            piece.start.timestamp() < end_s + LEAD_S and start_s - 2 * LEAD_S < piece.end.timestamp()
-            for start_s, end_s in spans_s
-        )
-    )
-    return list(dict.fromkeys(str(piece.path) for piece in near))
+def keep_samples(shelf: Shelf, id: str, label: Label, clip: Path) -> None:
+    """Nothing is kept of a label that is too large, such as one over minutes of a whole fibre."""
+    recording = catalogue.refresh(shelf).find(id).recording
+    layout = recording.layout
+    from_m, to_m = kept_span_m(label)
+    duration_s = BEFORE_S + label.duration_s + KEPT_AFTER_S
+    channels = min((to_m - from_m) / layout.spacing_m, layout.channels)
+    if 4 * channels * duration_s * layout.rate_hz > MOST_KEPT_BYTES:
+        return
+    (block,) = read_spans(recording, label.start - timedelta(seconds=BEFORE_S), duration_s, [(from_m, to_m)])
+    if block is None or block.end <= label.start or block.start >= label.end:
+        raise UsageError("the samples under this label have been deleted")
+    with replacing(clip, parents=True) as draft:
+        write_prodml(draft, block, block.spacing_m, "The fibre around a label")
+
+
+def homes_of(shelf: Shelf, labels: list[tuple[Label, str | None]]) -> list[str | None]:
+    """The recording of each label of a fibre. It is found by its file, as `train` would find it."""
+    readers = _readers(shelf, Path(), ".")
+    homes: list[str | None] = []
+    for label, fibre in labels:
+        row = {name: str(value) for name, value in as_row(label).items() if value} | {
+            "position_m": str(label.position_m)
+        }
+        try:
+            homes.append(_placed(readers, row | {"fibre": fibre} if fibre else row)[0].recording)
+        except ValueError, IndexError:
+            homes.append(None)
+    return homes
+
+
+def place_rows(shelf: Shelf, table: Path, rows: dict[int, Row], decimal: str | None) -> tuple[list[Placed], list[str]]:
+    """The labels of some numbered rows of a table, and what is wrong with the others."""
+    readers = _readers(shelf, table, decimal) if rows else []
+    placed = []
+    problems = []
+    for number, row in rows.items():
+        try:
+            placed += _placed(readers, row)
+        except (ValueError, OverflowError) as error:
+            problems.append(f"{table}: row {number}: {error}")
+    return placed, problems
+
+
+def place_table(shelf: Shelf, table: Path) -> tuple[list[Placed], list[str]]:
+    rows, decimal = table_rows(table)
+    return place_rows(shelf, table, dict(rows), decimal)
+
+
+def _readers(shelf: Shelf, table: Path, decimal: str | None) -> list[tuple[RowReader, dict[Recording, Shelved]]]:
+    """One for each place, since two fibres may have their samples in the same files."""
+    readers = []
+    for place in shelf.places:
+        own = {one.recording: one for one in catalogue.refresh(shelf).shelved.values() if one.place == place}
+        readers.append((RowReader(table, list(own), place.hints, Journal(), decimal), own))
+    return readers
+
+
+def _placed(readers: list[tuple[RowReader, dict[Recording, Shelved]]], row: Row) -> list[Placed]:
+    """A row that names a file goes to the place that has that very file, if any has."""
+    own = [(reader, shelved) for reader, shelved in readers if reader.has_file(row.get("file", ""))]
+    file = Path(row.get("file", ""))
+    is_gone = file.is_absolute() and file.parent.is_dir() and not file.exists()  # so a namesake is another fibre's
+    placed = []
+    refusal = ValueError("it lies in none of the recordings")
+    for reader, shelved in [] if is_gone else own or readers:
+        try:
+            found = [(shelved[recording], label) for recording, label in reader.read(row)] if shelved else []
+        except ValueError as error:
+            refusal = error
+            continue
+        for one, label in found:
+            if row.get("fibre") in (None, one.place.fibre) or one.place.fibre is None:
+                placed.append(Placed(replace(label, file=str(Path(label.file).absolute())), one.place.fibre, one.id))
+    if not placed and row.get("class") not in FAULT_CLASSES:
+        raise refusal
+    return placed
+
+
+def _file_of(piece: Piece) -> str:
+    return str(piece.path.absolute()) if piece.path else ""
+
+
+def files_near(shelf: Shelf, labels: list[Label]) -> list[str]:
+    """The files that labels need, with enough before them to learn the background."""
+    lead = timedelta(seconds=LEAD_S)
+    files = []
+    for shelved in catalogue.refresh(shelf).shelved.values():
+        pieces = shelved.recording.pieces
+        names = {_file_of(piece) for piece in pieces}
+        for label in (label for label in labels if label.file in names):
+            files += [
+                _file_of(one) for one in pieces if one.start < label.end + lead and label.start - 2 * lead < one.end
+            ]
+    return list(dict.fromkeys(files))
 
 
 def view(shelf: Shelf, id: str, rows: np.ndarray, span_m: tuple[float, float], pixels: int) -> np.ndarray:
     """[line, pixel, colour], for the numbers of the rows in each line, `rows[line, k]`."""
-    recording, spec, out = (
-        _find(shelf, id),
-        load_model(shelf.model).features,
-        np.zeros((len(rows), pixels, 3), np.uint8),
-    )
-    layout, start, end = (
-        recording.layout,
-        from_seconds(rows.min() * ROW_S - LEAD_S),
-        from_seconds((rows.max() + 1) * ROW_S),
-    )
+    recording = catalogue.refresh(shelf).find(id).recording
+    layout = recording.layout
+    spec = load_model(shelf.model).features
+    out = np.zeros((len(rows), pixels, 3), np.uint8)
+    start = from_seconds(rows.min() * ROW_S - LEAD_S)
+    end = from_seconds((rows.max() + 1) * ROW_S)
     channels = channels_between(layout, span_m[0] - spec.cell_m, span_m[1] + spec.cell_m, layout.channels)
     if channels.stop - channels.start <= CLOSE_CHANNELS:
         spec = replace(spec, cell_m=max(0.1, min(spec.cell_m, layout.spacing_m)))
@@ -134,18 +212,21 @@ def doubts(shelf: Shelf) -> list[Json]:
     """What the model is least sure of in the latest recordings, the most doubtful first."""
     found: list[Json] = []
     budget = QUEUE_SAMPLES
-    for id, recording in reversed(_recordings(shelf)[0].items()):
+    for shelved in reversed(catalogue.refresh(shelf).shelved.values()):
+        recording = shelved.recording
+        about = {"recording": shelved.id, "fibre": shelved.place.fibre}
         seconds = min(budget / (recording.layout.rate_hz * recording.layout.channels), 86400)
         if budget > 0:
             first = recording.end - timedelta(seconds=math.ceil(seconds))
             events = _candidates(shelf.model, recording.between(first, recording.end))
-            found += [as_row(event) | {"recording": id, "doubt": round(_doubt(event), 3)} for event in events]
+            found += [as_row(event) | about | {"doubt": round(_doubt(event), 3)} for event in events]
         budget -= recording.samples * recording.layout.channels
-    return sorted(found, key=lambda row: -row["doubt"])[:QUEUE_LENGTH]
+    return sorted(found, key=lambda row: -row["doubt"])[:MOST_DOUBTS]
 
 
 def _candidates(folder: Path | None, recording: Recording) -> list[Event]:
-    model, events = load_model(folder), []
+    model = load_model(folder)
+    events = []
     detector = Detector(replace(model, threat_thresholds=DOUBTFUL).with_second_opinion(False))
     with suppress(NotExaminedError):
         for block in recording.blocks():

@@ -1,11 +1,11 @@
-"""A simulated site with a route and zones, for `daswatch demo --live`."""
+"""A simulated site with two fibres, for `daswatch demo --live`."""
 
 from __future__ import annotations
 
-import json
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import count
 from pathlib import Path
@@ -13,48 +13,76 @@ from pathlib import Path
 import numpy as np
 
 from daswatch.batch.simulate import write_scene
+from daswatch.cover.probe import TICK_S
 from daswatch.errors import OutputError
 from daswatch.files import replacing
 from daswatch.io.ticks import in_ticks
 from daswatch.monitor.service import Monitor
-from daswatch.simulation.scene import Scene
+from daswatch.simulation.scene import Cut, Scene
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import Threat, plan_threats
+from daswatch.simulation.trials import approach
 from daswatch.site.file import load_site
 from daswatch.sources.replay import paced
 from daswatch.sources.source import Delivery, LiveSource
 from daswatch.types import Block, Layout
 
-SEED, LAYOUT, SCENE_S, HEAD_START_S = 1_000_001, Layout(250, 4, 600), 300, 60
-OPENING = (
-    Threat("digging", 25, 130, 620, 19),
-    Threat("footsteps", 38, 110, 1480, 18, speed_m_s=1.4),
-    Threat("machinery", 85, 190, 2080, 22),
-    Threat("hammering", 170, 230, 1050, 19),
-)
-SITE_FILE = """# Made by daswatch demo --live, which plays a simulated fibre in place of a [source].
+SEED = 1_000_001
+SCENE_S = 300
+HEAD_START_S = 60
+HUT_KP = 12.0  # one fibre runs each way from it
+PIN_EVERY_M = 40
+DEGREE_M = 111_300
+SITE_FILE = """# Made by daswatch demo --live, which plays simulated fibres in place of their sources.
 name = "Demo pipeline"
 store = "demo.db"
-route = "route.geojson"
+
+fibres = [{{name = "east", route = "route.csv"}}, {{name = "west", route = "route.csv"}}]
 
 zones = [
-  {{name = "Valve yard", from_m = 450, to_m = 800, severity = "critical"}},
-  {{name = "Footpath", from_m = 1300, to_m = 1750, severity = "low"}},
-  {{name = "River crossing", from_m = 1950, to_m = 2250, severity = "high"}},
+  {{name = "Valve yard", from_kp = 12.45, to_kp = 12.8, severity = "critical"}},
+  {{name = "Footpath", from_kp = 13.3, to_kp = 13.75, severity = "low"}},
+  {{name = "River crossing", from_kp = 11.3, to_kp = 11.6, severity = "high"}},
 ]
 
 [console]
 port = {port}
-recordings = "recording"
+recordings = "recording/east"
 """
 
 
-class Endless(LiveSource):
-    """One scene after another, with the first minute already past."""
+@dataclass(frozen=True)
+class DemoFibre:
+    """`way` is 1 if the posts go up along it. `opening` and `cuts` are staged in its first scene."""
 
-    def __init__(self, site: Site) -> None:
-        super().__init__("a simulated interrogator", threading.Event())
-        self.site, self.blocks = site, self._blocks()
+    name: str
+    way: int
+    site: Site
+    opening: Sequence[Threat]
+    cuts: Sequence[Cut] = ()
+
+
+def _fibres() -> list[DemoFibre]:
+    east = Site.draw(SEED, Layout(250, 4, 500), headway_s=35)
+    on_the_east = [
+        Threat("digging", 25, 130, 620, 19),
+        Threat("footsteps", 38, 110, 1480, 18, speed_m_s=1.4),
+        Threat("hammering", 170, 230, 1050, 19),
+    ]
+    west = Site.draw(SEED + 1, Layout(250, 4, 300)).bare()
+    return [
+        DemoFibre("east", 1, east, on_the_east),
+        DemoFibre("west", -1, west, approach(start_s=30, place_m=540), [Cut(540, 165)]),
+    ]
+
+
+class Endless(LiveSource):
+    """One scene after another, with the first minute already past. A cut is mended when its scene ends."""
+
+    def __init__(self, fibre: DemoFibre, start: datetime, stop: threading.Event) -> None:
+        super().__init__("a simulated interrogator", stop)
+        self.fibre = fibre
+        self.blocks = self._blocks(start)
 
     def read(self, wait_s: float) -> Delivery | None:
         block = next(self.blocks, None)
@@ -63,32 +91,55 @@ class Endless(LiveSource):
     def patience_s(self) -> float:
         return math.inf
 
-    def _blocks(self) -> Iterator[Block]:
-        ticks = in_ticks(self._scenes(datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=HEAD_START_S)), 0.5)
-        yield from (next(ticks) for _ in range(2 * HEAD_START_S))
+    def _blocks(self, start: datetime) -> Iterator[Block]:
+        ticks = in_ticks(self._scenes(start), TICK_S)
+        yield from (next(ticks) for _ in range(round(HEAD_START_S / TICK_S)))
         yield from paced(ticks, 1, self.stop)
 
     def _scenes(self, start: datetime) -> Iterator[Block]:
-        for k in count():
-            staged = plan_threats(np.random.default_rng(k), LAYOUT, SCENE_S, 3, (14, 24)) if k else OPENING
+        fibre = self.fibre
+        site = fibre.site
+        has_traffic = not fibre.cuts  # the excavator's distance is best seen on quiet ground
+        yield from Scene(site, 0, SCENE_S, fibre.opening, has_traffic, False, start, cuts=fibre.cuts).blocks()
+        for k in count(1):
+            staged = plan_threats(np.random.default_rng([k, site.layout.channels]), site.layout, SCENE_S, 2, (14, 24))
             yield from Scene(
-                self.site, k, SCENE_S, staged, weather=False, start=start + timedelta(seconds=k * SCENE_S)
+                site, k, SCENE_S, staged, has_traffic, False, start + k * timedelta(seconds=SCENE_S)
             ).blocks()
 
 
 def demo_monitor(folder: Path, port: int) -> Monitor:
-    path, site = folder / "site.toml", Site.draw(SEED, LAYOUT, headway_s=35)
+    path = folder / "site.toml"
     if path.exists() and not path.read_text(encoding="utf-8").startswith(SITE_FILE[:30]):
         raise OutputError(f"{path}: is not the demo's own; choose another folder")
-    (folder / "demo-state").unlink(missing_ok=True)  # the head start may reach back into the last run
     with replacing(path, parents=True) as draft:
         draft.write_text(SITE_FILE.format(port=port), encoding="utf-8")
-    along_m = np.arange(0, LAYOUT.length_m + 1, 40)
-    heading = 0.45 + 0.55 * np.sin(along_m / 330) + 0.25 * np.sin(along_m / 95)
-    east, north = (np.cumsum(40 * side(heading)) / 111_300 for side in (np.cos, np.sin))
-    line = np.column_stack([9.1 + east / np.cos(np.radians(56)), 56 + north]).round(6).tolist()
-    (folder / "route.geojson").write_text(json.dumps({"type": "LineString", "coordinates": line}))
-    if not (folder / "recording").exists():
-        staged = plan_threats(np.random.default_rng(SEED), LAYOUT, 120, 8, (6, 18))
-        write_scene(Scene(site, SEED, 120, staged, weather=False), folder / "recording")
-    return Monitor(load_site(path), {None: Endless(site)})
+    fibres = _fibres()
+    pins = [line for fibre in fibres for line in _pins(fibre)]
+    (folder / "route.csv").write_text("\n".join(["fibre,distance_m,latitude,longitude,kp", *pins]))
+    if not (recording := folder / "recording" / "east").exists():
+        east = fibres[0].site
+        staged = plan_threats(np.random.default_rng(SEED), east.layout, 120, 8, (6, 18))
+        write_scene(Scene(east, SEED, 120, staged, weather=False), recording)
+    site = load_site(path)
+    for fibre in site.fibres:
+        site.file_of(fibre, "state").unlink(missing_ok=True)  # the head start may reach back into the last run
+    start = datetime.now(UTC).replace(microsecond=0) - timedelta(seconds=HEAD_START_S)
+    stop = threading.Event()
+    return Monitor(site, {fibre.name: Endless(fibre, start, stop) for fibre in fibres})
+
+
+def _pins(fibre: DemoFibre) -> Iterator[str]:
+    """A line that winds away from the hut."""
+    along_m = np.arange(0, fibre.site.layout.length_m + PIN_EVERY_M, PIN_EVERY_M)
+    from_hut_m = fibre.way * along_m
+    heading = 0.45 + 0.55 * np.sin(from_hut_m[1:] / 330) + 0.25 * np.sin(from_hut_m[1:] / 95)
+    east, north = (
+        np.cumulative_sum(fibre.way * PIN_EVERY_M * side(heading), include_initial=True) for side in (np.cos, np.sin)
+    )
+    latitudes = 56 + north / DEGREE_M
+    longitudes = 9.1 + east / DEGREE_M / np.cos(np.radians(56))
+    for place_m, latitude, longitude, kp in zip(
+        along_m, latitudes, longitudes, HUT_KP + from_hut_m / 1000, strict=True
+    ):
+        yield f"{fibre.name},{place_m:g},{latitude:.6f},{longitude:.6f},{kp:.3f}"

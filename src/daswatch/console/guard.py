@@ -34,7 +34,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(self.headers)
+                for name, value in self.headers.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
         await (self._refusal(Request(scope)) or self.app)(scope, receive, send_with_headers)

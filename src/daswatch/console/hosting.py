@@ -142,7 +142,7 @@ class ConsoleHost:
 
         from daswatch.console.app import make_app
         from daswatch.console.archive import Archive
-        from daswatch.console.label_book import LabelBook
+        from daswatch.console.labelling import Labelling
         from daswatch.console.workshop import Workshop
 
         if self.access is None:
@@ -154,7 +154,7 @@ class ConsoleHost:
         listener = self.serving.enter_context(_listener(site, settings))
         if self.workshop is None:
             archive = self.helpers.enter_context(Archive(self.monitor))
-            self.workshop = self.helpers.enter_context(Workshop(self.monitor, LabelBook(self.monitor), archive))
+            self.workshop = self.helpers.enter_context(Workshop(self.monitor, Labelling(self.monitor, archive)))
         config = uvicorn.Config(
             make_app(self.monitor, settings, self.access, self.workshop),
             ssl_certfile=settings.certificate,

@@ -1,83 +1,140 @@
-"""The labels that the console gathers: those drawn on recordings, and those that operators' verdicts make."""
+"""The table of labels that are drawn in the console, and the samples that are kept for them."""
 
 from __future__ import annotations
 
+import csv
 import hashlib
 import threading
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
 
-from daswatch.alarms.life_cycle import Response
 from daswatch.datasets import cells
-from daswatch.datasets.tables import COLUMNS, as_row, csv_lines
+from daswatch.datasets.labels import class_name
+from daswatch.datasets.tables import COLUMNS, as_row, as_text
 from daswatch.errors import InputError
 from daswatch.files import replacing
-from daswatch.monitor.service import Monitor
-from daswatch.types import BACKGROUND, EPOCH, Json, Label, from_seconds, iso
+from daswatch.types import EPOCH, Label, iso
 
-FALSE_WIDTH_M = 60.0
-FALSE_MARGIN = timedelta(seconds=3)
+OWN_COLUMNS = (*COLUMNS[:7], "fibre")
+SCHEMA = cells.Schema((*cells.LABELS.columns, "fibre"), cells.ALIASES)
+PLACES = COLUMNS[4:7]
+
+
+@dataclass(frozen=True)
+class BookEntry:
+    """A row and its `number` in the table. It has a `label` if it gives dates and a place, as all that are drawn do."""
+
+    number: int
+    row: cells.Row
+    label: Label | None
+
+    @property
+    def fibre(self) -> str | None:
+        return self.row.get("fibre")
+
+
+@dataclass(frozen=True)
+class Contents:
+    entries: list[BookEntry]
+    problems: list[str]
+    decimal: str | None = None
 
 
 class LabelBook:
-    """The drawn labels are a label table on disk and nothing else, so they can be edited there too."""
+    """The table on disk is the only record, so it can be edited there. A change leaves every other cell as it was."""
 
-    def __init__(self, monitor: Monitor) -> None:
-        self.monitor, self.path, self.lock = monitor, monitor.site.beside_store("labels.csv"), threading.Lock()
+    def __init__(self, path: Path, samples: Path) -> None:
+        self.path = path
+        self.samples = samples
+        self.lock = threading.Lock()
 
-    def drawn(self) -> list[Json]:
-        rows, decimal = cells.table_rows(self.path) if self.path.exists() else ([], None)
-        found = []
-        for number, row in rows:
+    def clip(self, label: Label, fibre: str | None) -> Path:
+        """Where a label's samples are kept. Its class may be edited without losing them."""
+        facts = repr((label.file, fibre, iso(label.start), iso(label.end), label.position_m))
+        return self.samples / f"{_hashed(facts)}.h5"
+
+    def read(self) -> Contents:
+        try:
+            grid = self._grid()
+        except InputError as error:
+            return Contents([], [str(error)])
+        rows = {}
+        problems = []
+        for number in grid.numbers:
             try:
-                times = {name: iso(cells.instant(row[name], EPOCH)) for name in ("start", "end")}
-                places = {name: cells.number(row[name], decimal) for name in COLUMNS[4:7] if name in row}
-                found.append(_with_id({"width_m": None, "end_position_m": places["position_m"]} | row | times | places))
-            except (KeyError, ValueError) as error:
-                raise InputError(
-                    f"{self.path}: row {number} needs dates and a position; keep other tables under console.labels"
-                ) from error
-        return found
+                if row := grid.row(number):
+                    rows[number] = row
+            except InputError as error:
+                problems.append(str(error))
+        decimal = grid.decimal_mark(rows.values())
+        entries = []
+        for number, row in rows.items():
+            try:
+                row["class"] = class_name(row.get("class", ""))
+            except ValueError as error:
+                problems.append(f"{self.path}: row {number}: {error}")
+            else:
+                entries.append(BookEntry(number, row, _label_of(row, decimal)))
+        return Contents(entries, problems, decimal)
 
-    def add(self, label: Label) -> Json:
+    def add(self, label: Label, fibre: str | None) -> None:
         with self.lock:
-            self._write([*self.drawn(), row := _with_id(as_row(label))])
-        return row
+            contents = self.read()
+            if self._find(contents, id_of(label, fibre)):
+                return
+            values = {name: value for name, value in (as_row(label) | {"fibre": fibre}).items() if name in OWN_COLUMNS}
+            grid = self._grid().with_columns([name for name, value in values.items() if value is not None])
+            line = [_as_cell(values.get(name), contents.decimal) for name in grid.names]
+            self._write(grid, [*grid.lines, line])
 
     def remove(self, id: str) -> bool:
+        """Of rows that say the same, only one goes."""
         with self.lock:
-            rows = self.drawn()
-            self._write(kept := [row for row in rows if row["id"] != id])
-        return len(kept) < len(rows)
+            entry = self._find(self.read(), id)
+            if entry is None or entry.label is None:
+                return False
+            grid = self._grid()
+            self._write(grid, grid.lines[: entry.number - 1] + grid.lines[entry.number :])
+            still_used = {self.clip(one.label, one.fibre) for one in self.read().entries if one.label}
+            if (clip := self.clip(entry.label, entry.fibre)) not in still_used:
+                clip.unlink(missing_ok=True)
+            return True
 
-    def _write(self, rows: list[Json]) -> None:
-        with replacing(self.path) as draft:
-            draft.write_text("".join(csv_lines(COLUMNS[:7], rows)), encoding="utf-8", newline="")
+    @staticmethod
+    def _find(contents: Contents, id: str) -> BookEntry | None:
+        return next((one for one in contents.entries if one.label and id_of(one.label, one.fibre) == id), None)
 
-    def from_verdicts(self) -> list[Json]:
-        """Only a false alarm becomes background. One that was real, or whose class was corrected, is an example."""
-        rows = []
-        for alarm in self.monitor.store.labelled():
-            evidence, clip = self.monitor.store.evidence(alarm.id), self.monitor.evidence.clip(alarm.id)
-            if (
-                not evidence
-                or "clip_m" not in evidence
-                or not clip.exists()
-                or alarm.position_m is None
-                or alarm.end_position_m is None
-            ):
-                continue
-            label = Label(alarm.label, alarm.start, alarm.end, alarm.position_m, alarm.end_position_m, file=str(clip))
-            if alarm.life.response is Response.FALSE_ALARM:
-                span = (label.start - FALSE_MARGIN, label.end + FALSE_MARGIN)
-                label = Label(BACKGROUND, *span, label.position_m, label.end_position_m, FALSE_WIDTH_M, str(clip))
-            start, end = from_seconds(evidence["clip_start_s"]), from_seconds(evidence["clip_end_s"])
-            if max(start, label.start) < min(end, label.end):
-                label, (from_m, to_m) = label.during(start, end), evidence["clip_m"]
-                if all(from_m <= place_m <= to_m for place_m in (label.position_m, label.end_position_m)):
-                    rows.append(as_row(label))
-        return rows
+    def _grid(self) -> cells.Grid:
+        if self.path.exists():
+            return cells.Grid.read(self.path, SCHEMA)
+        return cells.Grid(self.path, SCHEMA, [list(COLUMNS[:7])], top=0, delimiter=",")
+
+    def _write(self, grid: cells.Grid, lines: list[list[str]]) -> None:
+        with replacing(self.path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file, delimiter=grid.delimiter).writerows(lines)
 
 
-def _with_id(row: Json) -> Json:
-    facts = repr([row.get(name) for name in COLUMNS[:4]] + [float(row["position_m"])])
-    return row | {"id": hashlib.blake2s(facts.encode(), digest_size=6).hexdigest()}
+def id_of(label: Label, fibre: str | None) -> str:
+    track = (iso(label.start), iso(label.end), label.position_m, label.end_position_m, label.width_m)
+    return _hashed(repr((label.file, fibre, label.label, *track)))
+
+
+def _as_cell(value: str | float | None, decimal: str | None) -> str:
+    if value is None or isinstance(value, str):
+        return as_text(value or "")
+    return str(value).replace(".", decimal or ".")
+
+
+def _hashed(facts: str) -> str:
+    return hashlib.blake2s(facts.encode(errors="backslashreplace"), digest_size=6).hexdigest()
+
+
+def _label_of(row: cells.Row, decimal: str | None) -> Label | None:
+    with suppress(KeyError, ValueError):
+        start, end = (cells.instant(row[name], EPOCH) for name in ("start", "end"))
+        places_m = {name: cells.number(row[name], decimal) for name in PLACES if name in row}
+        if start.tzinfo and end.tzinfo and start < end:
+            ends_m = (places_m["position_m"], places_m.get("end_position_m", places_m["position_m"]))
+            return Label(row["class"], start, end, *ends_m, places_m.get("width_m"), row.get("file", ""))
+    return None

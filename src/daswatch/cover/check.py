@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -129,12 +128,10 @@ class FibreCheck:
         places = _same_places(self.layout.positions_m, other.layout.positions_m, other.layout.spacing_m)
         self.excused = Excused(np.append(other.excused.channels, False)[places])
         self.start_afresh()
-        self.hearing.accepted_m = list(other.hearing.accepted_m)
-        if self.layout.matches(other.layout):
-            self.hearing = copy.deepcopy(other.hearing)
         old = _same_places(self._positions_m, other._positions_m, other.layout.spacing_m)
         ours = (self.layout.rate_hz, self.layout.spacing_m)
         same_traits = np.allclose(ours, (other.layout.rate_hz, other.layout.spacing_m), rtol=1e-3)
+        self.hearing.inherit(other.hearing, bool(same_traits))
         self.fingerprint = other.fingerprint.at(old, bool(same_traits))
         if same_traits and other.sudden.usual_db is not None:
             self.sudden.usual_db = np.append(other.sudden.usual_db, np.nan)[old]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -30,11 +31,15 @@ CLEARS_DB = 3.0  # a deaf stretch must get this much better, so that one near th
 # The quiet follows day and night, but not noise that builds up within the hour.
 QUIET_DB_PER_LOOK = 6 * LOOK_S / 3600
 MOST_NIGHTFALL_DB = 10.0
-# A step of the interrogator's gain is sudden, and leaves the pattern of the noise as it was.
+MOST_DAYBREAK_DB = 12.0  # over the quietest of the last days, which itself creeps up with the seasons
+SEASON_DB_PER_LOOK = 2 * LOOK_S / 86400
+SECOND_THOUGHTS_LOOKS = 900  # an hour; accepting again any sooner may be a slip
+# A step of the interrogator's gain is sudden, and leaves the pattern and the spectrum of the noise as they were.
 GAIN_LOOKS = 5
 LEAST_GAIN_DB = 3.0
 SUDDEN_SHARE = 0.6
 SAME_PATTERN_DB = 3.0
+SAME_SPECTRUM_DB = 6.0
 
 
 @dataclass(frozen=True)
@@ -52,12 +57,18 @@ class Hearing:
     Attributes:
         looks_db: The weighted noise of the latest looks, [look, stretch].
         middles_db: For each look, the whole noise of the fibre's median stretch.
+        tops_db: For each look, the noise at the top of the spectrum.
+        lowest_db: The lowest quiet of the last days.
         quiet_db: The quiet of the fibre as a whole, from which strengths count.
         excess_db: About how far the noise of the lulls is over that quiet.
-        accepted_m: The stretches, from and to, that a person has accepted as deaf.
+        accepted_m: The stretches, from and to, that a person has accepted as deaf for good.
+        excused: Those that are accepted only until they hear again, and `excused_for` the looks since then.
     """
 
-    STATE = ("looks_db", "middles_db", "quiet_db", "excess_db", "deaf", "since_s", "accepted_m", "since_gain")
+    STATE = (
+        *("looks_db", "middles_db", "tops_db", "quiet_db", "lowest_db", "excess_db", "deaf", "since_s"),
+        *("accepted_m", "excused", "excused_for", "since_gain"),
+    )
 
     def __init__(self, layout: Layout) -> None:
         self.edges = noise.stretch_edges(layout)
@@ -65,12 +76,32 @@ class Hearing:
         stretches = len(self.edges) - 1
         self.looks_db = np.zeros((0, stretches), np.float32)
         self.middles_db = np.zeros(0)
+        self.tops_db = np.zeros(0)
         self.quiet_db = np.nan
+        self.lowest_db = np.inf
         self.excess_db = np.zeros(stretches)
         self.deaf = np.zeros(stretches, bool)
         self.since_s = np.zeros(stretches)  # when each last became deaf
         self.accepted_m: list[list[float]] = []
+        self.excused = np.zeros(stretches, bool)
+        self.excused_for = 0
         self.since_gain = 0  # looks
+
+    def inherit(self, other: Hearing, is_alike: bool) -> None:
+        """Take over, place by place, from another layout. Its levels hold only if it `is_alike` in rate and spacing."""
+        places = np.searchsorted(other.edges_m, self._middles_m) - 1
+        places[places >= len(other.deaf)] = -1
+        self.accepted_m = list(other.accepted_m)
+        for name in ("deaf", "excused", "since_s", "excess_db"):
+            setattr(self, name, np.where(places >= 0, getattr(other, name)[places], getattr(self, name)))
+        if is_alike:
+            self.looks_db = np.where(places >= 0, other.looks_db[:, places], np.float32(np.nan))
+            for name in ("middles_db", "tops_db", "quiet_db", "lowest_db", "excused_for", "since_gain"):
+                setattr(self, name, copy.copy(getattr(other, name)))
+
+    @property
+    def _middles_m(self) -> np.ndarray:
+        return (self.edges_m[:-1] + self.edges_m[1:]) / 2
 
     @property
     def is_ready(self) -> bool:
@@ -78,15 +109,16 @@ class Hearing:
 
     @property
     def accepted(self) -> np.ndarray:
-        middles_m = (self.edges_m[:-1] + self.edges_m[1:]) / 2
-        return np.searchsorted(np.ravel(self.accepted_m), middles_m) % 2 == 1
+        return self.excused | (np.searchsorted(np.ravel(self.accepted_m), self._middles_m) % 2 == 1)
 
     def push(self, noise_db: np.ndarray, heard: np.ndarray, now_s: float) -> None:
         """One look at `noise_db[band, stretch]`. Only the channels in the mask `heard` count."""
         is_heard = 2 * np.add.reduceat(heard.astype(np.int32), self.edges[:-1]) > np.diff(self.edges)
         noise_db = np.where(is_heard, noise_db, np.nan)
-        self.looks_db = np.vstack([self.looks_db[1 - KEPT_LOOKS :], BAND_WEIGHTS @ noise_db], dtype=np.float32)
-        self.middles_db = np.append(self.middles_db[1 - KEPT_LOOKS :], typical(noise.total_db(noise_db)))
+        weighted_db = BAND_WEIGHTS @ noise_db[noise.THREAT_BANDS]
+        self.looks_db = np.vstack([self.looks_db[1 - KEPT_LOOKS :], weighted_db], dtype=np.float32)
+        self.middles_db = np.append(self.middles_db[1 - KEPT_LOOKS :], noise.of_the_fibre_db(noise_db))
+        self.tops_db = np.append(self.tops_db[1 - KEPT_LOOKS :], typical(noise_db[noise.TOP_BAND]))
         self._follow_gain()
         if len(self.looks_db) < KEPT_LOOKS:
             return
@@ -97,6 +129,8 @@ class Hearing:
         deaf = (margin_db < 0) | (self.deaf & (margin_db < CLEARS_DB))
         self.since_s[deaf & ~self.deaf] = now_s - (1 - LULL_SHARE) * KEPT_LOOKS * LOOK_S
         self.deaf = deaf
+        self.excused &= deaf | np.isnan(margin_db)
+        self.excused_for += 1
 
     def weakest_db(self) -> np.ndarray:
         """The strength at which half of all threats would be found; NaN where it is not known."""
@@ -117,11 +151,19 @@ class Hearing:
             yield Deaf(span, float(np.nanmax(self.excess_db[first:stop])), round(since_s, 1))
 
     def accept(self) -> None:
-        """If most of the fibre is deaf, it has a new quiet. Otherwise what is deaf, or nearly so, is so for good."""
+        """What is deaf, or nearly so, is so for good; but most of a fibre, as in a downpour, only while that lasts.
+
+        If that is accepted a second time, much later, its noise is the new quiet.
+        """
         if not self.is_ready:
             return
-        if self.deaf.mean() > 0.5:
-            self.quiet_db = float(noise.quantile(self.middles_db, LULL_SHARE))
+        if self.excused.mean() > 0.5 and self.excused_for >= SECOND_THOUGHTS_LOOKS:
+            self.quiet_db = self.lowest_db = float(noise.quantile(self.middles_db, LULL_SHARE))
+            self.excused[:] = False
+        elif self.deaf.mean() > 0.5:
+            self.excused = self.deaf.copy()
+            self.excused_for = 0
+            return
         is_poor = REFERENCE_DB - DEAF_DB - self._needed_db(LULL_SHARE) < CLEARS_DB
         self.deaf &= is_poor
         for first, stop in runs_of(ndimage.binary_dilation(is_poor)):
@@ -140,7 +182,8 @@ class Hearing:
             self.quiet_db = present_db
         rise_db = 0.0 if self.deaf.mean() > 0.5 else QUIET_DB_PER_LOOK  # or a deaf fibre would soon seem well again
         self.quiet_db += float(np.clip(present_db - self.quiet_db, -QUIET_DB_PER_LOOK, rise_db))
-        self.quiet_db = min(self.quiet_db, present_db + MOST_NIGHTFALL_DB)
+        self.lowest_db = min(self.lowest_db + SEASON_DB_PER_LOOK, self.quiet_db)
+        self.quiet_db = min(self.quiet_db, present_db + MOST_NIGHTFALL_DB, self.lowest_db + MOST_DAYBREAK_DB)
 
     def _follow_gain(self) -> None:
         """If the gain has stepped in the middle of the latest looks, bring all before it to the new gain."""
@@ -152,7 +195,11 @@ class Hearing:
         change_db = self.looks_db[-GAIN_LOOKS:].min(axis=0) - before_db
         step_db = typical(change_db)
         jump_db = self.middles_db[-GAIN_LOOKS] - self.middles_db[-GAIN_LOOKS - 1]
-        if abs(step_db) > LEAST_GAIN_DB and jump_db / step_db > SUDDEN_SHARE and scatter(change_db) < SAME_PATTERN_DB:
+        top_step_db = self.tops_db[-GAIN_LOOKS:].min() - self.tops_db[-2 * GAIN_LOOKS : -GAIN_LOOKS].min()
+        is_sudden = abs(step_db) > LEAST_GAIN_DB and jump_db / step_db > SUDDEN_SHARE
+        if is_sudden and scatter(change_db) < SAME_PATTERN_DB and abs(top_step_db - step_db) < SAME_SPECTRUM_DB:
+            self.tops_db[:-GAIN_LOOKS] += step_db
+            self.lowest_db += step_db
             self.looks_db[:-GAIN_LOOKS] += step_db
             self.middles_db[:-GAIN_LOOKS] += step_db
             self.quiet_db += step_db

@@ -8,9 +8,10 @@ import json
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 
 from dateutil import parser
@@ -65,43 +66,111 @@ class Schema:
 LABELS = Schema(("class", "file", *COLUMNS[2:7]), ALIASES)
 
 
+@dataclass(frozen=True)
+class Grid:
+    """A CSV table's cells as they were written. `top` is the index of its header, or -1 if it has none."""
+
+    path: Path
+    schema: Schema
+    lines: list[list[str]]
+    top: int
+    delimiter: str
+
+    @classmethod
+    def read(cls, path: Path, schema: Schema) -> Grid:
+        text = _text_of(path)
+        for delimiter in ",;\t|":
+            try:
+                lines = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
+            except csv.Error as error:
+                raise InputError(f"{path}: is not a readable table: {error}") from error
+            if (top := _header_among(lines, schema)) is not None:
+                grid = cls(path, schema, lines, top, delimiter)
+                if twice := [name for name in schema.columns if grid.names.count(name) > 1]:
+                    raise InputError(f"{path}: has two columns for {twice[0]}")
+                return grid
+        raise NoHeaderError(f"{path}: has no header row with the columns {', '.join(schema.columns[:5])}")
+
+    @cached_property
+    def names(self) -> list[str]:
+        if self.top < 0:
+            return list(self.schema.columns[: self.schema.needed])
+        return [self.schema.column(cell) for cell in self.lines[self.top]]
+
+    @property
+    def numbers(self) -> range:
+        """Of the rows under the header, as a spreadsheet shows them."""
+        return range(self.top + 2, len(self.lines) + 1)
+
+    def with_columns(self, names: Sequence[str]) -> Grid:
+        """Those that it lacks are added at the end."""
+        header = [*self.lines[self.top], *(name for name in names if name not in self.names)]
+        return replace(self, lines=[*self.lines[: self.top], header, *self.lines[self.top + 1 :]])
+
+    def decimal_mark(self, rows: Iterable[Row]) -> str | None:
+        return _decimal_mark((cell for row in rows for cell in row.values()), self.delimiter)
+
+    def row(self, number: int) -> Row | None:
+        """None for an empty row, a remark, or the header again."""
+        schema = self.schema
+        line = self.lines[number - 1]
+        cells = [_clean(cell) for cell in line]
+        row = {name: cell for name, cell in zip(self.names, cells, strict=False) if name in schema.columns and cell}
+        is_remark = len(row) == 1 and (schema.columns[0] not in row or len(line) == 1)
+        is_whole = schema.numeric and len(row) >= schema.needed
+        if row and (schema.columns[0] not in row or schema.numeric):  # units under the header, or sums at the foot
+            is_remark |= not re.search(r"\d", "".join(row.values())) or _is_a_sum(cells[0], is_whole)
+        if (
+            not row
+            or is_remark
+            or (cells[0].startswith("#") and "start" not in row and not (schema.numeric and is_number(cells[-1])))
+            or [schema.column(cell) for cell in line] == self.names
+        ):
+            return None
+        if any(cells[len(self.names) :]) or any("\n" in cell for cell in row.values()):
+            raise InputError(
+                f"{self.path}: row {number} does not fit the header; look for a stray quote or a decimal comma"
+            )
+        return row
+
+
 def table_rows(path: Path, schema: Schema = LABELS) -> tuple[list[tuple[int, Row]], str | None]:
     """Each row with its number as a spreadsheet shows it, and the decimal mark if the table makes it clear."""
+    if path.suffix.lower() == ".jsonl":
+        return list(_json_rows(path, _text_of(path), schema)), "."
+    grid = Grid.read(path, schema)
+    rows = [(number, row) for number in grid.numbers if (row := grid.row(number))]
+    decimal = grid.decimal_mark(row for _, row in rows)
+    if schema.numeric:
+        heading = _heading(grid.lines[max(grid.top, 0) : grid.top + 2], grid.names.index(schema.columns[0]))
+        rows = [(number, row | {heading_of(schema.columns[0]): heading}) for number, row in rows]
+    return rows, decimal
+
+
+def _text_of(path: Path) -> str:
     try:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
             raise InputError(f"{path}: is a workbook; save the sheet as CSV UTF-8")
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: is past the limit of {MAX_BYTES // 2**20} MiB for a table")
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: cannot be opened: {error.strerror}") from error
     except UnicodeDecodeError as error:
         row = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}: row {row} is not UTF-8 text; save the table as CSV UTF-8") from error
-    if path.suffix.lower() == ".jsonl":
-        return list(_json_rows(path, text, schema)), "."
-    for delimiter in ",;\t|":
-        try:
-            lines = list(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"{path}: is not a readable table: {error}") from error
-        for top, line in enumerate(lines[:TITLE_ROWS]):
-            names = [schema.column(cell) for cell in line]
-            if (
-                schema.numeric
-                and not top
-                and len(line) == schema.needed
-                and all(is_number(_clean(cell)) for cell in line)
-            ):
-                names, top = list(schema.columns[: schema.needed]), -1
-            if schema.columns[0] in names and len({*schema.columns} & {*names}) >= schema.needed:
-                rows = list(_csv_rows(path, schema, names, lines, top))
-                decimal = _decimal_mark((cell for _, row in rows for cell in row.values()), delimiter)
-                if schema.numeric:
-                    heading = _heading(lines[max(top, 0) : top + 2], names.index(schema.columns[0]))
-                    rows = [(number, row | {heading_of(schema.columns[0]): heading}) for number, row in rows]
-                return rows, decimal
-    raise NoHeaderError(f"{path}: has no header row with the columns {', '.join(schema.columns[:5])}")
+
+
+def _header_among(lines: list[list[str]], schema: Schema) -> int | None:
+    """Its index, or -1 for a numeric table that goes without one."""
+    first = lines[0] if lines else []
+    if schema.numeric and len(first) == schema.needed and all(is_number(_clean(cell)) for cell in first):
+        return -1
+    for top, line in enumerate(lines[:TITLE_ROWS]):
+        names = {schema.column(cell) for cell in line}
+        if schema.columns[0] in names and len(names.intersection(schema.columns)) >= schema.needed:
+            return top
+    return None
 
 
 def heading_of(column: str) -> str:
@@ -119,30 +188,6 @@ def _clean(cell: str) -> str:
     if cell.startswith("'") and cell[1:].startswith((*FORMULA_STARTS, *"0123456789")):
         cell = cell[1:]
     return "" if cell.lower() in BLANKS else cell
-
-
-def _csv_rows(
-    path: Path, schema: Schema, names: list[str], lines: list[list[str]], top: int
-) -> Iterator[tuple[int, Row]]:
-    if twice := [name for name in schema.columns if names.count(name) > 1]:
-        raise InputError(f"{path}: has two columns for {twice[0]}")
-    for number, line in enumerate(lines[top + 1 :], start=top + 2):
-        cells = [_clean(cell) for cell in line]
-        row = {name: cell for name, cell in zip(names, cells, strict=False) if name in schema.columns and cell}
-        is_remark = len(row) == 1 and (schema.columns[0] not in row or len(line) == 1)
-        is_whole = schema.numeric and len(row) >= schema.needed
-        if schema.columns[0] not in row or schema.numeric:  # units under the header, or sums at the foot
-            is_remark |= not re.search(r"\d", "".join(row.values())) or _is_a_sum(cells[0], is_whole)
-        if (
-            not row
-            or is_remark
-            or (cells[0].startswith("#") and "start" not in row and not (schema.numeric and is_number(cells[-1])))
-            or [schema.column(cell) for cell in line] == names
-        ):
-            continue
-        if any(cells[len(names) :]) or any("\n" in cell for cell in row.values()):
-            raise InputError(f"{path}: row {number} does not fit the header; look for a stray quote or a decimal comma")
-        yield number, row
 
 
 def _is_a_sum(first_cell: str, is_whole: bool) -> bool:

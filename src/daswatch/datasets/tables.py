@@ -46,13 +46,13 @@ def write_table(path: PathLike, labels: Iterable[Label]) -> None:
 
 def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]], batch: int = 100) -> Iterator[str]:
     """The text of a table, `batch` lines at a time."""
-    lines = chain([columns], ([_as_text(row.get(column)) for column in columns] for row in rows))
+    lines = chain([columns], ([as_text(row.get(column)) for column in columns] for row in rows))
     while some := list(islice(lines, batch)):
         csv.writer(text := io.StringIO()).writerows(some)
         yield text.getvalue()
 
 
-def _as_text(cell: object) -> object:
+def as_text[Cell](cell: Cell) -> Cell | str:
     """An apostrophe keeps a spreadsheet from running a name as a formula. Reading a table takes it off."""
     return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
 

@@ -166,9 +166,6 @@ class FibreAccount:
         if self.until_s is not None:
             self._review(self.until_s, PATIENCE_S)
 
-    def hear_finished(self, finished: Sequence[Event]) -> None:
-        self._hear([], on_fibre(finished, self.tracker.rules.fibre.name))
-
     def fall_silent(self, silent_s: float, detail: str) -> None:
         """By the machine's clock, no samples have come for too long. Other faults stay as they were last known."""
         since_s = datetime.now(UTC).timestamp() - silent_s if self.until_s is None else self.until_s

@@ -25,10 +25,14 @@ HANDOVER_S = 30.0
 
 @dataclass(frozen=True)
 class Outgoing:
-    """The last model's detector, and the POSIX time at which it stops."""
+    """The detector of an earlier model, which has the hash `model`, and the POSIX time at which it stops."""
 
     detector: Detector
+    model: str
     until_s: float
+
+    def signed(self, events: list[Event]) -> list[Event]:
+        return [replace(event, model=self.model) for event in events]
 
 
 class Examiner:
@@ -51,7 +55,8 @@ class Examiner:
         self.rules = rules
         self.detector = _detector(model, rules, device, on_levels)
         self.detector.check(self.layout, np.inf)
-        self.outgoing: Outgoing | None = None
+        self.model = model.hash
+        self.outgoing: list[Outgoing] = []
         self.ticker = Ticker(self.layout, TICK_S)
         self.memory = RepeatMemory()
         self.start_s: float | None = None
@@ -72,12 +77,11 @@ class Examiner:
         self.health = self.detector.health
         if self.health:
             self.check.note_masked(masked_between(before, self.health))
-        if self.outgoing:
-            finished += self.outgoing.detector.push(tick)
-            if self.check.now_s >= self.outgoing.until_s:
-                finished += self._retire()
-        if self.outgoing:
-            active = self.outgoing.detector.active_among(self.rules.watched) + active
+        for one in self.outgoing:
+            finished += one.signed(one.detector.push(tick))
+        finished += self._retire(self.check.now_s)
+        for one in self.outgoing:
+            active = one.signed(one.detector.active_among(self.rules.watched)) + active
         return replace(Report.of(self.run, self.start_s, start_s, self.check), active=active, finished=finished)
 
     def first_signs_m(self) -> list[float]:
@@ -88,29 +92,38 @@ class Examiner:
 
     def finish(self) -> list[Event]:
         """The remaining events. Raises `NotExaminedError` if the run was too short or too dead to judge."""
-        return self._retire() + self.detector.flush()
+        return self._retire(np.inf) + self.detector.flush()
 
     def use_rules(self, rules: Rules) -> None:
         self.rules = rules
         self.detector.set_sensitivity(rules.sensitivity)
 
-    def switch(self, model: Model) -> list[Event]:
-        """Go on with another model. Both run side by side until the new one has heard enough."""
-        finished = self._retire()
-        old = self.detector
-        self.detector = _detector(model, self.rules, old.device, old.on_levels)
-        self.detector.inherit(old)
-        self.health = None
-        old.on_levels = None
-        self.outgoing = Outgoing(old, self.check.now_s + HANDOVER_S)
-        return finished
+    def switch(self, model: Model) -> None:
+        """Go on with another model. Both run side by side until the new one has heard enough.
 
-    def _retire(self) -> list[Event]:
-        outgoing = self.outgoing
-        self.outgoing = None
-        with suppress(NotExaminedError):
-            return outgoing.detector.flush() if outgoing else []
-        return []
+        A model that is taken back within that time goes on with the detector that it had.
+        """
+        old = self.detector
+        if returning := next((one for one in self.outgoing if one.model == model.hash), None):
+            self.outgoing.remove(returning)
+            self.detector = returning.detector
+            self.detector.on_levels = old.on_levels
+            self.use_rules(self.rules)
+        else:
+            self.detector = _detector(model, self.rules, old.device, old.on_levels)
+            self.detector.inherit(old)
+        old.on_levels = None
+        self.outgoing.append(Outgoing(old, self.model, self.check.now_s + HANDOVER_S))
+        self.model = model.hash
+        self.health = None
+
+    def _retire(self, now_s: float) -> list[Event]:
+        finished = []
+        for one in [one for one in self.outgoing if now_s >= one.until_s]:
+            self.outgoing.remove(one)
+            with suppress(NotExaminedError):
+                finished += one.signed(one.detector.flush())
+        return finished
 
 
 def _detector(model: Model, rules: Rules, device: str, on_levels: LevelWatcher | None) -> Detector:

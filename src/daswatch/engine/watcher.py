@@ -116,16 +116,14 @@ class FibreWatcher:
         """Catch up with the tracker's rules, and go on with `model`. No track is lost."""
         rules = self.rules
         examiners = self.examiners.values()
-        finished = []
         with self.observer.turn:
             for examiner in examiners:
                 examiner.use_rules(rules)
                 if model.hash != self.model.hash:
-                    finished += examiner.switch(model)
+                    examiner.switch(model)
         with self.observer.lock:
             self.model = model
             self.account.tracker.model = model.hash
-            self.account.hear_finished(finished)
             if rules.left_out != self.memory.left_out:
                 checks = self.memory.leave_out(rules.left_out, [examiner.check for examiner in examiners])
                 for examiner, check in zip(examiners, checks, strict=True):

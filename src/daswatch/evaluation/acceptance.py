@@ -9,15 +9,18 @@ from datetime import datetime
 
 import numpy as np
 
-from daswatch.alarms.alarm import Alarm
+from daswatch.alarms.alarm import Alarm, headline
 from daswatch.datasets.tables import as_row
 from daswatch.evaluation.trial_log import Pass, StagedTrial
 from daswatch.site.rules import Rules
+from daswatch.site.stretches import Zone
 from daswatch.training.bounds import binomial_lower, poisson_upper, trials_to_reach
 from daswatch.training.event_scores import score_events
-from daswatch.types import Event, Json, Label
+from daswatch.types import COVER_FAULTS, Event, Json, Label
 
-STEPS_ALONG = 21  # points of a track that are looked up in the zones
+STEPS_ALONG = 61  # points of a track that are looked up in the zones
+NEAR_M = 30.0
+HEARD_SHARE = 0.3  # of its time in a zone; it is the third of the rule for events, less the rounding to steps
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,10 @@ class FibreOutcome:
 
 @dataclass(frozen=True)
 class Verdict:
-    """What became of one trial. `why` says why it was missed, and `near` has the events of its first pass."""
+    """What became of one trial. `why` says why it was missed, and `near` has the events of its first pass.
+
+    A trial that alarmed somewhere may still be missed in some of its `zones`. `found_in` has the others.
+    """
 
     trial: StagedTrial
     zones: Sequence[str]
@@ -51,10 +57,15 @@ class Verdict:
     error_m: float | None = None
     is_named: bool = False
     why: str = ""
+    found_in: Collection[str] = ()
 
     @property
     def is_found(self) -> bool:
         return self.delay_s is not None
+
+    @property
+    def missed_in(self) -> list[str]:
+        return [zone for zone in self.zones if zone not in self.found_in]
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +93,19 @@ class Acceptance:
         return [alarm for alarm in self._alarms if not alarm.is_fault and alarm.id not in explained]
 
     @property
+    def misses(self) -> list[Verdict]:
+        return [verdict for verdict in self.verdicts if not verdict.is_found or verdict.missed_in]
+
+    @property
+    def objections(self) -> list[str]:
+        """What fails a site whatever its trials found."""
+        site = next(iter(self.fibres.values())).rules.site
+        tried = {one.fibre for verdict in self.verdicts for one in verdict.trial.passes}
+        untried = [f"fibre {one.name} was not tried" for one in site.fibres if one.name and one.name not in tried]
+        blind = [alarm for alarm in self._alarms if alarm.ongoing and alarm.label in COVER_FAULTS]
+        return [*untried, *(f"a fault lasted to the end: {headline(alarm.as_json())}" for alarm in blind)]
+
+    @property
     def _alarms(self) -> list[Alarm]:
         return sorted((alarm for fibre in self.fibres.values() for alarm in fibre.alarms), key=lambda one: one.start)
 
@@ -90,7 +114,7 @@ class Acceptance:
         by_zone: dict[str | None, list[Verdict]] = defaultdict(list)
         for verdict in self.verdicts:
             for zone in verdict.zones or (None,):
-                by_zone[zone].append(verdict)
+                by_zone[zone].append(replace(verdict, delay_s=None) if zone in verdict.missed_in else verdict)
         zones = [
             {"zone": zone, **self._tally(by_zone[zone]), "classes": self._by_class(by_zone[zone])}
             for zone in self.zones
@@ -99,12 +123,13 @@ class Acceptance:
         is_passed = all(row["passed"] for row in (*zones, self._tally(self.verdicts)))
         return {
             "requirement": self.requirement,
-            "passed": is_passed,
+            "passed": is_passed and not self.objections,
+            "objections": self.objections,
             "all": self._tally(self.verdicts) | self._quality() | {"classes": self._by_class(self.verdicts)},
             "zones": zones,
             "outside_zones": self._tally(outside) | {"classes": self._by_class(outside)},
             "not_tried": [row["zone"] for row in zones if not row["trials"]],
-            "missed": [self._as_row(verdict) for verdict in self.verdicts if not verdict.is_found],
+            "missed": [self._as_row(verdict) for verdict in self.misses],
             "nuisances": [_as_recorded(alarm) for alarm in self.nuisances],
             "faults": [_as_recorded(alarm) for alarm in self._alarms if alarm.is_fault],
         }
@@ -141,7 +166,8 @@ class Acceptance:
         first = verdict.trial.passes[0]
         track = {key: value for key, value in as_row(first.label).items() if value is not None}
         place = self.fibres[first.fibre].rules.placed(first.label.position_m, first.label.end_position_m)
-        return track | place | {"row": verdict.trial.row, "zones": list(verdict.zones), "why": verdict.why}
+        why = verdict.why or f"it alarmed, but not in {' or '.join(verdict.missed_in)}"
+        return track | place | {"row": verdict.trial.row, "zones": list(verdict.zones), "why": why}
 
 
 def _as_recorded(alarm: Alarm) -> Json:
@@ -165,7 +191,8 @@ def _verdict(trial: StagedTrial, fibres: Mapping[str | None, FibreOutcome]) -> V
     verdicts = [_on_pass(trial, one, fibres[one.fibre], zones) for one in trial.passes]
     found = [verdict for verdict in verdicts if verdict.is_found]
     best = min(found, key=lambda verdict: verdict.delay_s or 0, default=verdicts[0])
-    return replace(best, alarm_ids={id for verdict in verdicts for id in verdict.alarm_ids})
+    alarm_ids = {id for verdict in verdicts for id in verdict.alarm_ids}
+    return replace(best, alarm_ids=alarm_ids, found_in={zone for verdict in found for zone in verdict.found_in})
 
 
 def _zones_of(label: Label, rules: Rules) -> list[str]:
@@ -190,12 +217,33 @@ def _on_pass(trial: StagedTrial, one: Pass, fibre: FibreOutcome, zones: Sequence
     verdict = Verdict(trial, zones, {fibre.alarming[event.id].alarm_id for event in alarmed.events}, heard.events)
     if alarmed.found:
         error_m = _error_on_the_ground_m(alarmed.events[0], label, rules) if rules.route else alarmed.error_m
-        return replace(verdict, delay_s=max(0.0, alarmed.delay_s), error_m=error_m, is_named=alarmed.named)
+        found_in = {zone.name for zone in rules.zones if _has_alarmed_in(zone, label, alarmed.events, rules)}
+        delay_s = max(0.0, alarmed.delay_s)
+        return replace(verdict, delay_s=delay_s, error_m=error_m, is_named=alarmed.named, found_in=found_in)
     if alarmed.events:
         return replace(verdict, why="an alarm was raised there, but for under a third of its time, or for much longer")
     if heard.events:
         return replace(verdict, why=f"it was heard, but raised no alarm ({rules.judge(heard.events[0]).reason})")
     return replace(verdict, why="nothing was heard")
+
+
+def _has_alarmed_in(zone: Zone, label: Label, events: Sequence[Event], rules: Rules) -> bool:
+    """Whether events followed a trial for a third of its time in a zone, where the rules would let them alarm."""
+    ends_m = np.array([label.position_m, label.end_position_m])
+    if max(ends_m) < zone.from_m or zone.to_m < min(ends_m):
+        return False
+    shares = (ends_m.clip(zone.from_m, zone.to_m) - ends_m[0]) / np.diff(ends_m) if np.diff(ends_m)[0] else (0, 1)
+    heard = 0
+    for share in np.linspace(shares[0], shares[1], STEPS_ALONG):
+        time = label.start + share * (label.end - label.start)
+        place_m = float(label.position_at(time.timestamp()))
+        heard += any(
+            event.start <= time <= event.end
+            and abs(event.position_at(time.timestamp()) - place_m) <= NEAR_M + (label.width_m or 0) / 2
+            and rules.judge(Label(event.label, time, time, place_m, place_m)).severity
+            for event in events
+        )
+    return heard >= HEARD_SHARE * STEPS_ALONG
 
 
 def _error_on_the_ground_m(event: Event, label: Label, rules: Rules) -> float:

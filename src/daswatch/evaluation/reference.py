@@ -31,7 +31,10 @@ class Measured:
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Strengths count from `quiet_db`, which is over the samples' unit. `fixed_db` is for classes with no `trials`."""
+    """Strengths count from `quiet_db`, which is over the samples' unit.
+
+    `fixed_db` is for classes with no `trials`, unless the trials of other classes were fainter than that.
+    """
 
     quiet_db: float
     fixed_db: float
@@ -39,7 +42,9 @@ class Reference:
 
     def usual_db(self, label: str) -> float:
         own_db = [trial.strength_db for trial in self.trials if trial.label == label]
-        return float(np.median(own_db)) if own_db else self.fixed_db
+        if own_db or not self.trials:
+            return float(np.median(own_db or [self.fixed_db]))
+        return min(self.fixed_db, float(np.median([trial.strength_db for trial in self.trials])))
 
     def strength_db(self, label: str, place_m: float) -> float:
         """Where trials were fainter than is usual for their class, the cable is poorly coupled for every class."""

@@ -10,12 +10,12 @@ from datetime import datetime, timedelta
 import numpy as np
 
 from daswatch.cover import noise
-from daswatch.cover.findings import Span
+from daswatch.cover.findings import Span, merged
 from daswatch.cover.hearing import LULL_SHARE
 from daswatch.cover.probe import LOOK_S, TICK_S
-from daswatch.cover.tails import typical
 from daswatch.errors import NotExaminedError
-from daswatch.evaluation.overlay import REACH_M, SPEEDS_M_S, TRIAL_S, Listener, Trial, is_found
+from daswatch.evaluation.lost_fibre import Loss
+from daswatch.evaluation.overlay import LEAD_S, REACH_M, SPEEDS_M_S, TRIAL_S, Listener, Trial, is_found
 from daswatch.evaluation.reference import Reference
 from daswatch.io.reading import read_spans
 from daswatch.io.recordings import Recording
@@ -69,20 +69,27 @@ class Episode:
     recording: Recording
     start: datetime
 
+    @property
+    def end(self) -> datetime:
+        return self.start + timedelta(seconds=TRIAL_S)
 
-def quiet_db(recordings: Sequence[Recording]) -> float:
+
+def quiet_db(recordings: Sequence[Recording], unheard: Sequence[Span] = ()) -> float:
     """The quiet of a fibre as a whole, as the monitor has it: the noise of its median stretch in the lulls."""
     total_s = sum(recording.duration_s for recording in recordings)
     step_s = max(total_s / QUIET_LOOKS, min(LOOK_S, total_s / 20))
+    layout = recordings[0].layout
+    places_m = layout.positions_m[noise.sampled_channels(layout)].mean(axis=1)
+    is_heard = np.searchsorted(np.ravel(merged(unheard)), places_m) % 2 == 0
     middles_db = []
     for recording in recordings:
         for time_s in np.arange(0, recording.duration_s - TICK_S, step_s):
             start = recording.start + timedelta(seconds=time_s)
             (tick,) = read_spans(recording, start, TICK_S, [(-math.inf, math.inf)])
             if tick and tick.duration_s > TICK_S / 2:
-                middles_db.append(typical(noise.total_db(noise.noise_db(tick))))
+                middles_db.append(noise.of_the_fibre_db(noise.noise_db(tick)[:, is_heard]))
     if not np.isfinite(middles_db).any():
-        raise NotExaminedError(f"{recordings[0].name}: most of its channels are constant or not finite")
+        raise NotExaminedError(f"{recordings[0].name}: its channels are cut off, left out, constant or not finite")
     return float(np.nanquantile(middles_db, LULL_SHARE))
 
 
@@ -119,6 +126,7 @@ def try_stretches(
     episodes: Sequence[Episode],
     reference: Reference,
     listener: Listener,
+    losses: Sequence[Loss],
     seed: int,
     progress: Progress,
 ) -> None:
@@ -134,10 +142,12 @@ def try_stretches(
         for k, background in enumerate(_backgrounds(episode, places_m)):
             stretch = stretches[k]
             label = labels[(number + k) % len(labels)]
+            period_s = (episode.start.timestamp() + LEAD_S, episode.end.timestamp())
+            heard = None if any(loss.holds(places_m[k], *period_s) for loss in losses) else background
             strengths_db = (reference.strength_db(label, places_m[k]), stretch.next_strength_db)
             for strength_db, outcomes in zip(strengths_db, (stretch.at_reference, stretch.searched), strict=True):
                 trial = Trial(label, places_m[k], strength_db, int(rng.integers(2**31)))
-                outcomes.append((trial, bool(background and is_found(trial, background, reference.quiet_db, listener))))
+                outcomes.append((trial, bool(heard and is_found(trial, heard, reference.quiet_db, listener))))
             progress("Laying threats over the recordings", (number + (k + 1) / len(stretches)) / len(episodes))
 
 

@@ -30,6 +30,7 @@ ALIASES = {
 }
 SCHEMA = cells.Schema((*cells.LABELS.columns, *PLACE_COLUMNS), {**cells.ALIASES, **ALIASES})
 FURTHEST_M = 100.0  # from the cable; a point that is further off is a slip, or could never be heard
+TOGETHER_M = 30.0  # as near as an alarm must be to find a trial
 WINDING = 3.0  # a track is at most this many times as long by fibre as from end to end
 
 
@@ -70,11 +71,32 @@ def read_trials(
                 trials.setdefault((passes[0].fibre, passes[0].label), StagedTrial(number, passes))  # twice is once
         except (ValueError, OverflowError) as error:
             faults.append(f"{path}: row {number}: {error}")
+    faults += [f"{path}: {one}" for one in _doubles(sorted(trials.values(), key=lambda trial: trial.label.start))]
     if faults:
         raise InputError("\n".join(shortened(faults)))
     if not rows:
         raise InputError(f"{path}: has no rows under its header")
     return list(trials.values())
+
+
+def _doubles(trials: Sequence[StagedTrial]) -> Iterator[str]:
+    """One alarm would find both of two trials that are at one place at one time. `trials` are in order of time."""
+    for k, trial in enumerate(trials):
+        for other in trials[k + 1 :]:
+            if other.label.start >= trial.label.end:
+                break
+            pairs = [(ours, theirs) for ours in trial.passes for theirs in other.passes if ours.fibre == theirs.fibre]
+            if any(_go_together(ours.label, theirs.label) for ours, theirs in pairs):
+                yield f"rows {trial.row} and {other.row} are within {TOGETHER_M:g} m at one time; keep one of them"
+                break
+
+
+def _go_together(one: Label, other: Label) -> bool:
+    from_s = max(one.start, other.start).timestamp()
+    to_s = min(one.end, other.end).timestamp()
+    times_s = np.linspace(from_s, to_s, 9)
+    apart_m = np.median(np.abs(one.position_at(times_s) - other.position_at(times_s)))
+    return bool(2 * (to_s - from_s) > min(one.duration_s, other.duration_s) and apart_m <= TOGETHER_M)
 
 
 def _passes(row: cells.Row, site: Site, readers: Mapping[str | None, RowReader], decimal: str | None) -> list[Pass]:

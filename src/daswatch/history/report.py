@@ -23,7 +23,7 @@ MOST_WAITING = 100
 
 
 def report(
-    site: PathLike, since: str | datetime, until: str | datetime | None = None, out: PathLike | None = None
+    site: PathLike | Site, since: str | datetime, until: str | datetime | None = None, out: PathLike | None = None
 ) -> Json:
     """How a site was watched in some period, what alarmed, and what was silenced or changed.
 
@@ -83,18 +83,32 @@ def _summary(site: Site, store: Store, since: datetime, until: datetime) -> Json
 def _watch(site: Site, store: Store, span_s: tuple[float, float], routes: dict[str | None, Route | None]) -> Json:
     """A fibre that has left the site file, or has come to it, counts as unwatched for the rest of the period."""
     ledger = period.ledger(store, *span_s)
-    fibres = []
+    fibres: list[Json] = []
     outages = []
     for key in dict.fromkeys([*(fibre.name or "" for fibre in site.fibres), *ledger["fibre"].unique()]):
         name = key or None
         known = [(from_m, to_m) for from_m, to_m in store.fact(f"fibre {key}", {}).get("heard", [])]
-        if not known and (route := routes.get(name)):
-            known = [(float(route.distances_m[0]), float(route.distances_m[-1]))]
+        known = known or _planned_extent(site, name, routes.get(name))
         watch = watch_of(ledger[ledger["fibre"] == key], *span_s, known)
-        fibres.append({"fibre": name, "length_m": watch.length_m, **_share(watch.watched_area, watch.whole_area)})
+        about = {
+            "fibre": name,
+            "length_m": watch.length_m,
+            "noisy_km_hours": watch.noisy_area / METRE_SECONDS_A_KM_HOUR,
+        }
+        fibres.append(about | _share(watch.watched_area, watch.whole_area))
         outages += [_as_row(outage, name, routes.get(name)) for outage in watch.outages]
     areas = (METRE_SECONDS_A_KM_HOUR * sum(one[key] for one in fibres) for key in ("watched_km_hours", "km_hours"))
     return {**_share(*areas), "fibres": fibres, "outages": sorted(outages, key=lambda outage: outage["since"])}
+
+
+def _planned_extent(site: Site, name: str | None, route: Route | None) -> list[tuple[float, float]]:
+    """For a fibre that has never been heard: all that the site file says of it."""
+    ends_m = route.distances_m[[0, -1]].tolist() if route else []
+    ends_m += [end_m for zone in site.zones if zone.fibre in (None, name) for end_m in (zone.from_m, zone.to_m)]
+    for fibre in site.fibres:
+        if fibre.name == name and fibre.to_m is not None:
+            ends_m += [fibre.from_m or 0, fibre.to_m]
+    return [(min(ends_m), max(ends_m))] if ends_m else []
 
 
 def _share(watched_area: float, whole_area: float) -> Json:

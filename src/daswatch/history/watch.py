@@ -34,11 +34,15 @@ class Outage:
 
 @dataclass(frozen=True)
 class Watch:
-    """Areas are in metre-seconds. `length_m` is all that should have been watched at any time in the period."""
+    """Areas are in metre-seconds. `length_m` is all that should have been watched at any time in the period.
+
+    `noisy_area` is the part of `watched_area` that was deaf, and had been accepted as such.
+    """
 
     length_m: float
     whole_area: float
     watched_area: float
+    noisy_area: float
     outages: Sequence[Outage]
 
 
@@ -64,7 +68,14 @@ def watch_of(rows: pd.DataFrame, since_s: float, until_s: float, known: Sequence
     ]
     outages = sorted([*_joined(lost), *unrecorded], key=lambda outage: outage.start_s)
     watched_area = float(counted["area"][is_heard | is_slight].sum())
-    return Watch(length_m, length_m * (until_s - since_s), watched_area, outages)
+    noisy_area = float(counted["area"][counted["state"] == Reason.NOISY].sum())
+    whole_area = length_m * (until_s - since_s) - _area_within(rows[rows["state"] == Reason.IGNORED], extent)
+    return Watch(length_m, whole_area, watched_area, noisy_area, outages)
+
+
+def _area_within(rows: pd.DataFrame, extent: Sequence[Span]) -> float:
+    inside_m = sum((rows["to_m"].clip(*span) - rows["from_m"].clip(*span) for span in extent), 0 * rows["area"])
+    return float((rows["area"] * inside_m / (rows["to_m"] - rows["from_m"])).sum())
 
 
 def _holes(rows: pd.DataFrame, since_s: float, until_s: float) -> list[Span]:

@@ -9,15 +9,15 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TypeVar
 
 from daswatch.alarms.alarm import Alarm, Change, headline
+from daswatch.alarms.answers import Answer, give
 from daswatch.alarms.echoes import Echoes
 from daswatch.alarms.life_cycle import Happening
 from daswatch.alarms.tracker import AlarmTracker
 from daswatch.datasets.tables import as_row
-from daswatch.errors import ConflictError, StoreDamagedError, StoreError, StoreRefusedError, UsageError
+from daswatch.errors import StoreDamagedError, StoreError, StoreRefusedError, UsageError
 from daswatch.outputs.kinds import workers_of
 from daswatch.outputs.sender import Surroundings
 from daswatch.outputs.worker import OutputWorker
@@ -29,13 +29,6 @@ from daswatch.store.salvage import salvage
 from daswatch.store.store import Store
 from daswatch.types import OWN_FAULTS, Event, Json
 
-ACTIONS = {
-    "acknowledge": Happening.ACKNOWLEDGED,
-    "correct": Happening.CORRECTED,
-    "false_alarm": Happening.CLOSED_AS_FALSE,
-    "real": Happening.CLOSED_AS_REAL,
-    "note": Happening.NOTED,
-}
 START_WAIT_S = 5.0  # for a backup to let go of the store; after that, watching matters more
 CLOSING_S = 2.0  # for the outputs to say goodbye and let go of their ports
 LOG_LEVELS = {"moved": logging.DEBUG, "continued": logging.DEBUG, "opened": logging.WARNING}
@@ -186,20 +179,15 @@ class AlarmService:
 
     def act(self, id: str, action: str, who: str, note: str = "", label: str = "", seen: int | None = None) -> Alarm:
         """In an operator's name. `seen` is the revision that they were looking at."""
-        with self.lock:
-            if (alarm := self.alarm(id)) is None:
-                raise UsageError("there is no such alarm")
-            if seen is not None and seen < alarm.asked_revision and action != "note":
-                raise ConflictError("this alarm has got worse or begun afresh since you saw it; look at it again")
-            tracker = self.trackers.get(alarm.fibre) or self.trackers[None]
-            if action == "correct":
-                if alarm.is_fault or label not in tracker.rules.classes:
-                    classes = ", ".join(tracker.rules.classes)
-                    raise UsageError(f"only an event's class can be corrected, to one of {classes}")
-                alarm = replace(alarm, label=label, corrected=True)
-            alarm = tracker.tell(alarm, ACTIONS[action], who, note)
-        self.flush()
-        return alarm
+        try:
+            with self.lock:
+                if (alarm := self.alarm(id)) is None:
+                    raise UsageError("there is no such alarm")
+                tracker = self.trackers.get(alarm.fibre) or self.trackers[None]
+                history: list[Json] = self.read(lambda: self.store.history(id), []) if action == "undo" else []
+                return give(Answer(action, who, note, label, seen), alarm, tracker, history)
+        finally:
+            self.flush()  # an answer that is refused may still leave a note
 
     def add_events(self, tracker: AlarmTracker, events: Sequence[Event]) -> None:
         """Every event is recorded, with why it raised no alarm if it did not."""
@@ -209,7 +197,7 @@ class AlarmService:
             about = {"zone": ruling.zone, "alarm": alarm, "reason": None if alarm else ruling.reason}
             row = as_row(event) | tracker.rules.placed(event.position_m, event.end_position_m) | about
             row.pop("file", None)
-            self.pending.events.append(row | {"model": tracker.model})
+            self.pending.events.append(row | {"model": event.model or tracker.model})
 
     def flush(self) -> None:
         """Get any new changes on their way."""

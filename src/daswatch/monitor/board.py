@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from daswatch.alarms.alarm import Alarm, Change
 from daswatch.alarms.faults import is_a_fault
+from daswatch.alarms.life_cycle import Happening
 from daswatch.cover.check import DEAD_M
 from daswatch.cover.findings import HEARD, Reason, overlap_m
 from daswatch.cover.ledger import Entry
@@ -52,7 +53,7 @@ class Board:
             return
         if alarm.ongoing:
             self.standing[alarm.id] = Standing(alarm)
-        elif change.what == "ended" and alarm.waiting_since:
+        elif change.what in (Happening.ENDED, Happening.UNDONE) and alarm.waiting_since:
             self.standing[alarm.id] = Standing(alarm, change.time.timestamp())
         elif not alarm.waiting_since:
             self.standing.pop(alarm.id, None)

@@ -149,6 +149,14 @@ class MonitoredFibre(Observer):
         patience_s = (self.settings.source and self.settings.source.silence_s) or self.source.patience_s()
         return time.monotonic() - self.heard > patience_s
 
+    @property
+    def is_overdue(self) -> bool:
+        """Whether data is later than usual. A silence that the site file allows is usual for half its length."""
+        if self.source is None or self.source.ended or self.is_examining:
+            return False
+        allowed_s = self.settings.source and self.settings.source.silence_s
+        return time.monotonic() - self.heard > (allowed_s / 2 if allowed_s else self.source.usual_wait_s())
+
     def use(self, model: Model, rules: Rules) -> None:
         """Hold `lock`. The rules judge events at once, and the fibre's own thread takes up the rest."""
         self.account.tracker.rules = rules

@@ -21,7 +21,7 @@ MOST_ROWS = 100
 
 
 def write_acceptance(path: PathLike, acceptance: Acceptance, summary: Json, model: Model) -> None:
-    missed = [verdict for verdict in acceptance.verdicts if not verdict.is_found]
+    missed = acceptance.misses
     rules = next(iter(acceptance.fibres.values())).rules
     panels = [_panel_of(verdict, model, rules.local) if k < MOST_PICTURES else None for k, verdict in enumerate(missed)]
     timezone = rules.site.timezone or "UTC"

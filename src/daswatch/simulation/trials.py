@@ -65,13 +65,17 @@ def work_aside(
     return Scene(Site.draw(seed, layout, headway_s=40), seed, threat.end_s + 10, [threat], over_background=True)
 
 
-def closing_in(seed: int) -> Scene:
+def approach(start_s: float, place_m: float) -> list[Threat]:
     """An excavator that comes from 60 m to 3 m from the cable in two minutes, and gets louder as it does."""
-    site = Site.draw(seed, Layout(250, 4, int(SHORT_M / 4))).bare()
-    threats = [
-        Threat("machinery", START_S + 15 * k, START_S + 15 * k + 16, SHORT_M / 2, 16 + 1.5 * k, offset_m=offset_m)
+    return [
+        Threat("machinery", start_s + 15 * k, start_s + 15 * k + 16, place_m, 16 + 1.5 * k, offset_m=offset_m)
         for k, offset_m in enumerate((60, 50, 40, 30, 20, 12, 6, 3, 3))
     ]
+
+
+def closing_in(seed: int) -> Scene:
+    site = Site.draw(seed, Layout(250, 4, int(SHORT_M / 4))).bare()
+    threats = approach(START_S, SHORT_M / 2)
     return Scene(site, seed, threats[-1].end_s, threats, traffic=False, weather=False)
 
 

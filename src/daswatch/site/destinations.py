@@ -50,6 +50,7 @@ ChangeName = Literal[
     "acknowledged",
     "corrected",
     "dismissed",
+    "undone",
     "noted",
 ]
 

@@ -26,6 +26,7 @@ from daswatch.sources.listing import Listing, Stamp
 from daswatch.sources.source import Delivery, LiveSource
 from daswatch.types import EPOCH
 
+USUAL_DELAY_S = 4.0  # for a file to settle, and to be noticed
 POLL_S = 0.1
 OPEN_S = 2.0  # of a long queue, this much is opened before the source answers its caller
 REPORT_S = 8.0  # a file that stays unreadable for so long is not just being written
@@ -88,6 +89,9 @@ class FolderSource(LiveSource):
 
     def patience_s(self) -> float:
         return max(30, 3 * self.file_s) if self.file_s else 180
+
+    def usual_wait_s(self) -> float:
+        return 1.5 * self.file_s + USUAL_DELAY_S if self.file_s else self.patience_s()
 
     @property
     def backlog_s(self) -> float:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from daswatch.io.pieces import NOTES
+from daswatch.io.pieces import NOTES, walk
 
 UNFINISHED = re.compile(r".*\.(part|partial|tmp|temp|filepart|crdownload|lock)", re.IGNORECASE)
 WHOLE_LOOK_SHARE = 0.01  # of the time may go to looking at every file again
@@ -21,6 +21,14 @@ Stamp = tuple[int, int]  # size, and time of last change in ns
 def is_wanted(name: str, pattern: str) -> bool:
     """Whether a file's path within a watched folder matches the source's `files`."""
     return pattern == "*" or PurePosixPath(name).match(pattern)
+
+
+def wanted_files(paths: Sequence[Path], pattern: str) -> list[Path]:
+    """What a source with these `files` would read of some files and folders."""
+    if pattern == "*":
+        return list(paths)
+    files = (file for path in paths for file in (walk(path) if path.is_dir() else [path]))
+    return [file for file in files if is_wanted(file.as_posix(), pattern)]
 
 
 class Listing:

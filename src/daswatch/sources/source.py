@@ -52,6 +52,10 @@ class LiveSource(ABC):
     def patience_s(self) -> float:
         """How long a silence is still normal."""
 
+    def usual_wait_s(self) -> float:
+        """A longer silence is worth showing, though it may not yet be a fault."""
+        return self.patience_s()
+
     @property
     def backlog_s(self) -> float:
         """How much data is waiting to be read."""

@@ -25,7 +25,7 @@ FILE_KEYS = {
 }
 # What the monitor keeps beside the store, besides each fibre's state.
 BESIDE_THE_STORE = (
-    *("keys.json", "signed-out.json", "addresses.json", "labels.csv", "models", "evidence", "unsaved.jsonl"),
+    *("keys.json", "signed-out.json", "addresses.json", "labels.csv", "samples", "models", "evidence", "unsaved.jsonl"),
 )
 ELSEWHERE = "elsewhere"  # the folder for what lies outside the site file's own
 

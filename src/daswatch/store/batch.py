@@ -132,7 +132,9 @@ def _write_change(db: sqlite3.Connection, number: int, change: Change) -> None:
     _write_alarm(db, alarm)
     what = (change.time.timestamp(), change.what, alarm.life.state, alarm.label)
     row = (number, alarm.id, alarm.revision, *what, _storable(change.who), _storable(change.note))
-    db.execute("INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+    db.execute(
+        "INSERT INTO history VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", (*row, alarm.life.verdict, alarm.offset_m)
+    )
     db.execute("REPLACE INTO outbox VALUES (?, ?)", (number, json.dumps(change.as_json())))
     db.execute(
         "INSERT OR IGNORE INTO queued SELECT key, ?, NULL FROM outputs WHERE role NOT IN ('modbus', 'opcua')", [number]

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from daswatch.alarms.alarm import STATES, Alarm
+from daswatch.alarms.life_cycle import Happening
 from daswatch.cover.findings import Reason
 from daswatch.cover.ledger import Entry
 from daswatch.errors import UsageError
@@ -28,9 +29,16 @@ RECENT = 200
 Table = Literal["alarms", "events"]
 # What a row of store version 1 lacks.
 ADDED: dict[Table, Json] = {
-    "alarms": {"fibre": None, "cause": "", "asked_revision": 0, "offset_m": None, "furthest_m": None},
+    "alarms": {
+        **dict.fromkeys(("fibre", "offset_m", "furthest_m", "earlier_offset_m")),
+        **{"cause": "", "asked_revision": 0, "judged_revision": 0},
+    },
     "events": {"fibre": None, "offset_m": None},
 }
+# An alarm is found under every zone in which it has alarmed. The index of those in several has the same condition.
+IN_A_ZONE = """(zone = :zone OR id IN (
+    SELECT alarms.id FROM alarms, json_each(body, '$.zones')
+    WHERE json_valid(body) AND json_array_length(body, '$.zones') > 1 AND value = :zone))"""
 
 log = logging.getLogger(__name__)
 
@@ -76,11 +84,18 @@ class Filter:
         until_s = self.until.timestamp() if self.until else math.inf
         return since_s, until_s
 
-    def clauses(self) -> dict[str, Any]:
-        times = (time and time.timestamp() for time in (self.since, self.until))
-        tests = ("start >= ?", "start < ?", "zone = ?", "class = ?", "state = ?", "json_extract(body, '$.fibre') = ?")
-        values = (*times, self.zone, self.label, self.state, self.fibre)
-        return {test: value for test, value in zip(tests, values, strict=True) if value is not None}
+    def clauses(self, table: Table) -> tuple[list[str], Json]:
+        """The conditions in SQL, and the values that they name."""
+        tests = {
+            "since": "start >= :since",
+            "until": "start < :until",
+            "zone": IN_A_ZONE if table == "alarms" else "zone = :zone",
+            "label": "class = :label",
+            "state": "state = :state",
+            "fibre": "json_extract(body, '$.fibre') = :fibre",
+        }
+        values = vars(self) | dict(zip(("since", "until"), self.span_s, strict=True))
+        return [test for name, test in tests.items() if getattr(self, name) is not None], values
 
 
 class Store:
@@ -186,7 +201,7 @@ class Store:
         return alarms
 
     def history(self, id: str) -> list[Json]:
-        names = ("revision", "time", "change", "state", "class", "who", "note")
+        names = ("revision", "time", "change", "state", "class", "who", "note", "verdict", "offset_m")
         rows = self.database.rows(f"SELECT {', '.join(names)} FROM history WHERE alarm = ? ORDER BY number", [id])
         return [dict(zip(names, row, strict=True)) | {"time": iso(from_seconds(row[1]))} for row in rows]
 
@@ -215,14 +230,23 @@ class Store:
         """Up to `most` rows that come after the one with this `start` and `id`."""
         if wanted.state and table == "events":
             raise UsageError("only alarms have a state")
-        clauses = wanted.clauses()
-        tests, values = list(clauses), list(clauses.values())
+        tests, values = wanted.clauses(table)
         if after:
-            tests.append(f"(start, id) {'<' if newest else '>'} (?, ?)")
-            values += [seconds(after["start"]), after["id"]]
+            tests.append(f"(start, id) {'<' if newest else '>'} (:start, :id)")
+            values |= {"start": seconds(after["start"]), "id": after["id"]}
         order = "DESC" if newest else "ASC"
-        query = f"SELECT body FROM {table} WHERE {' AND '.join(tests) or 1} ORDER BY start {order}, id {order} LIMIT ?"
-        return [ADDED[table] | json.loads(body) for (body,) in self.database.rows(query, [*values, most])]
+        query = (
+            f"SELECT body FROM {table} WHERE {' AND '.join(tests) or 1} ORDER BY start {order}, id {order} LIMIT :most"
+        )
+        return [ADDED[table] | json.loads(body) for (body,) in self.database.rows(query, values | {"most": most})]
+
+    def with_answers(self, alarm: Json) -> Json:
+        """With who last answered it, and all that people have noted of it."""
+        query = "SELECT change, who, note FROM history WHERE alarm = ? AND who != '' ORDER BY number"
+        rows = self.database.rows(query, [alarm["id"]])
+        names = [who for change, who, _ in rows if change != Happening.NOTED]
+        notes = "; ".join(f"{who}: {note}" for _, who, note in rows if note)
+        return alarm | {"answered_by": names[-1] if names else None, "notes": notes}
 
     def every(self, table: Table, wanted: Filter) -> Iterator[Json]:
         """Oldest first, without holding the store."""

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from daswatch import wording
+from daswatch.datasets.cells import table_rows
 from daswatch.datasets.labels import Labels, read_labels
 from daswatch.datasets.sheets import Sheet
 from daswatch.detection.examination import MIN_DURATION_S
-from daswatch.errors import InputError, NotExaminedError
+from daswatch.errors import InputError, MissingOptionError, NotExaminedError
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
@@ -36,9 +38,20 @@ class SiteData:
     journal: Journal
 
     @classmethod
-    def open(cls, source: Source, table: PathLike, hints: Hints) -> SiteData:
+    def open(cls, source: Source, table: PathLike, hints: Hints, with_named_files: bool = False) -> SiteData:
+        """`with_named_files` adds the files that rows name by their whole path, as the console's download does."""
         journal = Journal()
-        recordings = open_recordings(source, hints, journal)
+        named = _named_files(Path(table)) if with_named_files else []
+        try:
+            recordings = open_recordings(source, hints, journal)
+        except InputError as error:
+            if not named or journal.problems or isinstance(error, MissingOptionError):
+                raise
+            recordings = []  # an empty folder, or none at all
+        given = {piece.path.name for one in recordings for piece in one.pieces + one.duplicates if piece.path}
+        if others := [path for path in named if path.name not in given]:
+            journal.assume(f"{wording.counted(len(others), 'more file')} that the labels name are read too")
+            recordings += open_recordings(others, Hints(), journal)
         try:
             return cls(read_labels(Path(table), recordings, hints, journal), journal)
         except InputError as error:  # a row may name a file that was skipped, and then that is the cause
@@ -93,6 +106,11 @@ class SiteData:
             }
             for recording in self.labels
         ]
+
+
+def _named_files(table: Path) -> list[Path]:
+    paths = dict.fromkeys(Path(row["file"]) for _, row in table_rows(table)[0] if "file" in row)
+    return [path for path in paths if path.is_absolute() and path.is_file()]
 
 
 def seen_by(model: Model, recordings: Iterable[Recording]) -> list[str]:

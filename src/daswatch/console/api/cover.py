@@ -5,7 +5,7 @@ from pydantic import BaseModel
 
 from daswatch.console.api.common import Who
 from daswatch.monitor import acceptance
-from daswatch.monitor.fibre import MonitoredFibre
+from daswatch.monitor.overview import FibreOverview, overview_of
 from daswatch.monitor.service import Monitor
 
 
@@ -41,10 +41,10 @@ class Acceptance(BaseModel):
     fibre: str | None = None
 
 
-def _stretches(fibre: MonitoredFibre) -> list[Stretch]:
-    route = fibre.account.tracker.rules.route
+def _stretches(fibre: FibreOverview) -> list[Stretch]:
+    route = fibre.rules.route
     stretches = []
-    for entry in fibre.account.ledger.present:
+    for entry in fibre.entries:
         from_kp, to_kp = (route.kp_at(end_m) if route else None for end_m in entry.span)
         stretches.append(Stretch(**entry.as_json(), from_kp=from_kp, to_kp=to_kp))
     return stretches
@@ -56,7 +56,8 @@ def routes(monitor: Monitor) -> APIRouter:
     @router.get("/cover")
     def cover() -> Cover:
         """Which metres of each fibre are being examined, and why the others are not."""
-        return Cover(fibres=[FibreCover(name=fibre.name, stretches=_stretches(fibre)) for fibre in monitor.fibres])
+        fibres = overview_of(monitor).fibres
+        return Cover(fibres=[FibreCover(name=fibre.name, stretches=_stretches(fibre)) for fibre in fibres])
 
     @router.post("/cover/accept", status_code=202)
     def accept(given: Acceptance, user: Who) -> None:

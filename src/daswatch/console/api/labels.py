@@ -1,6 +1,5 @@
 """Recordings, and the labels on them."""
 
-from datetime import datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Response
@@ -9,15 +8,14 @@ from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat
 from daswatch.console import browsing
 from daswatch.console.api.alarms import as_csv
 from daswatch.console.api.common import Seconds, View
+from daswatch.console.api.rows import Doubt, LabelRow, Recordings
+from daswatch.console.labelling import Labelling
 from daswatch.console.pixels import as_response
-from daswatch.console.workshop import Workshop
 from daswatch.datasets.labels import class_name
 from daswatch.datasets.tables import COLUMNS
 from daswatch.errors import UsageError
 from daswatch.features.grid import ROW_S
-from daswatch.types import Json, Label
-
-NEAR_M = 30.0
+from daswatch.types import FAULT_CLASSES, Label
 
 
 class NewLabel(BaseModel):
@@ -29,13 +27,24 @@ class NewLabel(BaseModel):
     end_position_m: FiniteFloat
     width_m: Annotated[FiniteFloat, Field(gt=0)] | None = None
 
+    def as_label(self) -> Label:
+        try:
+            name = class_name(self.label)
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        if name.replace(" ", "_") in FAULT_CLASSES:
+            raise UsageError(f"{name} is the name of a fault, which no model learns; give the class another")
+        ends_m = (round(self.position_m, 1), round(self.end_position_m, 1))
+        return Label(name, self.start, self.end, *ends_m, self.width_m and round(self.width_m, 1))
 
-def routes(workshop: Workshop) -> APIRouter:
-    router, archive, book = APIRouter(), workshop.archive, workshop.labels
+
+def routes(labelling: Labelling) -> APIRouter:
+    router = APIRouter()
+    archive = labelling.archive
 
     @router.get("/recordings")
-    def recordings() -> Json:
-        return archive.ask(browsing.listing)
+    def recordings() -> Recordings:
+        return Recordings(**archive.ask(browsing.listing))
 
     @router.get("/recordings/waterfall")
     def waterfall(recording: str, end_s: Seconds, view: Annotated[View, Depends()]) -> Response:
@@ -45,40 +54,33 @@ def routes(workshop: Workshop) -> APIRouter:
         return as_response(pixels, (rows.max() + 1) * ROW_S, view.step * ROW_S)
 
     @router.get("/labels")
-    def labels() -> list[Json]:
+    def labels() -> list[LabelRow]:
         """Those of the site file's own table have no `id`, and cannot be deleted here."""
-        return [*workshop.own_labels(), *book.drawn()]
+        return [LabelRow(**one.as_json()) for one in labelling.placed().labels]
+
+    @router.get("/labels/problems")
+    def problems() -> list[str]:
+        """The rows of the label tables that cannot be used. They are left as they are."""
+        return labelling.placed().problems
 
     @router.get("/labels.csv")
     def table() -> Response:
         """All that retraining would learn from, verdicts included, as a label table."""
-        return as_csv("labels", COLUMNS[:7], workshop.all_labels())
+        return as_csv("labels", COLUMNS[:7], labelling.lessons().rows)
 
     @router.post("/labels", status_code=201)
-    def add(new: NewLabel) -> Json:
-        try:
-            name = class_name(new.label)
-        except ValueError as error:
-            raise UsageError(str(error)) from error
-        ends_m = (round(new.position_m, 1), round(new.end_position_m, 1))
-        file = archive.ask(browsing.file_at, new.recording, (new.start.timestamp(), new.end.timestamp()), ends_m)
-        return book.add(Label(name, new.start, new.end, *ends_m, new.width_m and round(new.width_m, 1), file))
+    def add(new: NewLabel) -> LabelRow:
+        """The same label a second time is still one."""
+        return LabelRow(**labelling.add(new.as_label(), new.recording).as_json())
 
     @router.delete("/labels/{id}", status_code=204)
     def remove(id: str) -> None:
-        if not book.remove(id):
+        if not labelling.book.remove(id):
             raise HTTPException(404, "there is no such label")
 
     @router.get("/queue")
-    def queue() -> list[Json]:
-        """The unlabelled stretches that the model is least sure of."""
-        known = labels()
-        return [row for row in archive.ask(browsing.doubts) if not any(_covers(label, row) for label in known)]
+    def queue(again: bool = False) -> list[Doubt]:
+        """The tracks that the model is least sure of, and nobody has judged. `again` does not look for new ones."""
+        return [Doubt(**row) for row in labelling.queue(again)]
 
     return router
-
-
-def _covers(label: Json, row: Json) -> bool:
-    starts, ends = ([datetime.fromisoformat(one[name]) for one in (label, row)] for name in ("start", "end"))
-    (a, b), (c, d) = (sorted([one["position_m"], one["end_position_m"]]) for one in (label, row))
-    return max(starts) < min(ends) and max(a - d, c - b) <= max(NEAR_M, (label["width_m"] or 0) / 2)

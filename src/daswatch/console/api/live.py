@@ -1,80 +1,81 @@
-"""The site as it is set up, and as it is now."""
+"""The site as it is now."""
 
-import json
 import time
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Annotated
 
-import numpy as np
 from fastapi import APIRouter, Depends, Response
+from pydantic import BaseModel
 
 from daswatch.alarms.alarm import Alarm
-from daswatch.console.api.common import Seconds, View, Who
-from daswatch.console.health import health
+from daswatch.alarms.life_cycle import Response as Answered
+from daswatch.console.api.common import Seconds, View
+from daswatch.console.api.rows import AlarmRow, LiveEvent
 from daswatch.console.pixels import as_response, live_pixels
 from daswatch.datasets.tables import as_row
 from daswatch.features.grid import ROW_S
-from daswatch.monitor.fibre import MonitoredFibre
+from daswatch.monitor.line import Stretch
+from daswatch.monitor.overview import Health, Overview, overview_of
 from daswatch.monitor.service import Monitor
-from daswatch.reports.page import band_legend, class_colours
-from daswatch.site.route import Route
-from daswatch.types import FAULT_CLASSES, Json, Layout, iso
+from daswatch.types import iso
 
 MOST_ALARMS = 100
 SHARED_S = 0.3  # viewers who ask within this time get the same answer, unless an alarm has changed
 
 
+class Extent(BaseModel):
+    fibre: str | None
+    from_m: float
+    to_m: float
+    spacing_m: float
+
+
+class FibreLine(BaseModel):
+    fibre: str | None
+    stretches: list[Stretch]
+
+
+class WorksInForce(BaseModel):
+    title: str
+    classes: list[str]
+    end: str
+    fibre: str | None
+    from_m: float
+    to_m: float
+
+
+class Live(BaseModel):
+    """`edition` goes up when `/api/site` may have changed, and `changes` with each revision of any alarm.
+
+    `now` is how far the data has got, and `works_now` is the time by which works begin and end.
+    """
+
+    now: str | None
+    works_now: str | None
+    edition: int
+    changes: int
+    health: Health
+    fibre: list[Extent]
+    line: list[FibreLine]
+    silenced: list[WorksInForce]
+    alarms: list[AlarmRow]
+    events: list[LiveEvent]
+
+
 def routes(monitor: Monitor) -> APIRouter:
     router = APIRouter()
 
-    @router.get("/site")
-    def site(user: Who) -> Json:
-        """Fibres, zones, classes, and who is signed in. `route` is that of the first fibre."""
-        settings = monitor.site
-        stretch = {"name", "fibre", "from_m", "to_m"}
-        fibres = [{"name": rules.fibre.name, "route": _points(rules.route)} for rules in monitor.rules]
-        return {
-            "name": settings.name,
-            "timezone": settings.timezone or "UTC",
-            "user": vars(user),
-            "fibres": fibres,
-            "zones": [zone.model_dump(include=stretch | {"severity", "alarm_on", "mute"}) for zone in settings.zones],
-            "ignore": [one.model_dump(include=stretch) for one in settings.ignore],
-            "works": [one.model_dump(include=stretch | {"classes", "start", "end"}) for one in settings.works],
-            "classes": class_colours(monitor.model.names),
-            "faults": FAULT_CLASSES,
-            "bands": band_legend(monitor.model.features),
-            "route": fibres[0]["route"],
-            "tiles": settings.console and settings.console.tiles,
-            "tiles_credit": settings.console and settings.console.tiles_credit,
-        }
-
     @lru_cache(1)
-    def snapshot(number: int, moment: int) -> bytes:
+    def shared(number: int, moment: int) -> str:
         stored: list[Alarm] = monitor.service.read(lambda: monitor.store.waiting(MOST_ALARMS), [])
-        alarms = {alarm.id: alarm for alarm in [*stored, *monitor.service.alarms]}
-        waiting = [alarm for alarm in alarms.values() if alarm.life.needs_attention]
-        waiting.sort(key=lambda alarm: alarm.rank, reverse=True)
-        now = max(filter(None, (fibre.now for fibre in monitor.fibres)), default=None)
-        return json.dumps(
-            {
-                "now": now and iso(now),
-                "fibre": [_extent(fibre, recent.layout) for fibre in monitor.fibres for recent in fibre.shown],
-                "health": health(monitor),
-                "alarms": [alarm.as_json() for alarm in waiting[:MOST_ALARMS]],
-                "edition": monitor.edition,
-                "silenced": _silenced(monitor),
-                "events": [row for fibre in monitor.fibres for row in _events(fibre)],
-            }
-        ).encode()
+        return _live(overview_of(monitor), stored).model_dump_json(by_alias=True)
 
-    @router.get("/live")
+    @router.get("/live", response_model=Live)
     def live() -> Response:
-        """Health, the alarms that need an operator, worst first, and the latest events that could alarm."""
-        return Response(
-            snapshot(monitor.service.count + monitor.edition, time.monotonic() // SHARED_S),
-            media_type="application/json",
-        )
+        """Health, what is watched, the alarms that need an operator, and the latest events that could alarm."""
+        body = shared(monitor.service.count + monitor.edition, time.monotonic() // SHARED_S)
+        return Response(body, media_type="application/json")
 
     @router.get("/waterfall")
     def waterfall(view: Annotated[View, Depends()], since_s: Seconds = 0, fibre: str = "") -> Response:
@@ -87,29 +88,47 @@ def routes(monitor: Monitor) -> APIRouter:
     return router
 
 
-def _silenced(monitor: Monitor) -> list[Json]:
-    """The works that are in force, whether they come from the site file or from an operator."""
-    now = monitor.works.now
-    in_force = []
-    for rules in monitor.rules:
-        for works in rules.works:
-            start, end = (rules.site.instant(time) for time in (works.start, works.end))
-            if now and start <= now < end:
-                place = {"fibre": rules.fibre.name, "from_m": works.from_m, "to_m": works.to_m}
-                in_force.append({"title": works.title, "classes": works.classes, "end": iso(end), **place})
-    return in_force
+def _live(overview: Overview, stored: list[Alarm]) -> Live:
+    fibres = overview.fibres
+    now = max(filter(None, (fibre.now for fibre in fibres)), default=None)
+    return Live(
+        now=iso(now) if now else None,
+        works_now=iso(overview.works_now) if overview.works_now else None,
+        edition=overview.edition,
+        changes=overview.changes,
+        health=overview.health,
+        fibre=[
+            Extent(fibre=fibre.name, from_m=one.first_channel_m, to_m=one.last_channel_m, spacing_m=one.spacing_m)
+            for fibre in fibres
+            for one in fibre.layouts
+        ],
+        line=[FibreLine(fibre=fibre.name, stretches=fibre.line(overview.works_now)) for fibre in fibres],
+        silenced=list(_works_in_force(overview)),
+        alarms=[AlarmRow(**alarm.as_json()) for alarm in _waiting([*stored, *overview.alarms])],
+        events=[LiveEvent(**as_row(event), fibre=fibre.name) for fibre in fibres for event in fibre.events],
+    )
 
 
-def _points(route: Route | None) -> list[list[float]] | None:
-    return np.column_stack([route.distances_m, route.latitudes, route.longitudes]).round(7).tolist() if route else None
+def _waiting(alarms: list[Alarm]) -> list[Alarm]:
+    """Those that nobody has answered come first, so that none is ever hidden under those that someone has."""
+    latest = {alarm.id: alarm for alarm in alarms}
+    waiting = [alarm for alarm in latest.values() if alarm.life.needs_attention]
+    waiting.sort(key=lambda alarm: (alarm.life.response is Answered.NONE, alarm.rank), reverse=True)
+    return waiting[:MOST_ALARMS]
 
 
-def _extent(fibre: MonitoredFibre, layout: Layout) -> Json:
-    ends = {"from_m": layout.first_channel_m, "to_m": layout.last_channel_m}
-    return {"fibre": fibre.name, **ends, "spacing_m": layout.spacing_m}
-
-
-def _events(fibre: MonitoredFibre) -> list[Json]:
-    with fibre.lock:
-        events = [*fibre.finished, *fibre.account.active]
-    return [as_row(event) | {"fibre": fibre.name} for event in events if event.label in fibre.watcher.rules.watched]
+def _works_in_force(overview: Overview) -> Iterator[WorksInForce]:
+    """Whether they come from the site file or from an operator."""
+    now = overview.works_now
+    for fibre in overview.fibres:
+        site = fibre.rules.site
+        for works in fibre.rules.works:
+            if now and site.instant(works.start) <= now < site.instant(works.end):
+                yield WorksInForce(
+                    title=works.title,
+                    classes=list(works.classes),
+                    end=iso(site.instant(works.end)),
+                    fibre=fibre.name,
+                    from_m=works.from_m,
+                    to_m=works.to_m,
+                )

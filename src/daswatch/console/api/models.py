@@ -6,30 +6,50 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from daswatch.console.api.common import Who
-from daswatch.console.workshop import Workshop
-from daswatch.types import Json
+from daswatch.console.workshop import TrainedModel, TrainingProgress, Workshop
 
 
 class Training(BaseModel):
     steps: int = Field(600, ge=20, le=20_000)
 
 
+class Original(BaseModel):
+    hash: str
+    summary: str
+
+
+class Models(BaseModel):
+    """`error` says why the last training gave no model. `verdicts` and `labels` are counts by class."""
+
+    training: TrainingProgress | None
+    error: str | None
+    in_use: str
+    original: Original
+    verdicts: dict[str, int]
+    labels: dict[str, int]
+    problems: list[str]
+    models: list[TrainedModel]
+
+
 def routes(workshop: Workshop) -> APIRouter:
-    router, monitor = APIRouter(), workshop.monitor
+    router = APIRouter()
+    monitor = workshop.monitor
 
     @router.get("/models")
-    def models() -> Json:
+    def models() -> Models:
         """The model in use, the site file's, those trained here with their comparisons, and any training."""
         original = monitor.settings.model
-        return {
-            "training": workshop.training,
-            "error": workshop.error,
-            "in_use": monitor.model.hash,
-            "original": {"hash": original.hash, "summary": original.trained_on.get("summary", "")},
-            "verdicts": Counter(row["class"] for row in workshop.labels.from_verdicts()),
-            "labels": Counter(row["class"] for row in workshop.labels.drawn()),
-            "models": workshop.models(),
-        }
+        drawn = workshop.labelling.book.read()
+        return Models(
+            training=workshop.training,
+            error=workshop.error,
+            in_use=monitor.model.hash,
+            original=Original(hash=original.hash, summary=original.trained_on.get("summary", "")),
+            verdicts=Counter(label.label for label in workshop.labelling.from_verdicts()),
+            labels=Counter(one.row["class"] for one in drawn.entries),
+            problems=drawn.problems,
+            models=workshop.models(),
+        )
 
     @router.post("/models", status_code=202)
     def train(settings: Training, user: Who) -> None:

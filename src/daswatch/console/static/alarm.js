@@ -1,124 +1,178 @@
-// One alarm: what it looks and sounds like, what each stage made of it, and the operator's verdict.
+// One alarm, and the operator's answer to it.
 
-import { TIME_STEPS, api, badge, canChange, cells, clock, colourOf, el, fill, fillOnChange, lasting, metres, nameOf, placeOf, request, seconds, state, stateOf, swatch, table, ticks, toast } from "./page.js";
+import { unanswered } from "./alarm_list.js";
+import { button, cells, el, fill, fillOnChange, oneAtATime, table, toast } from "./dom.js";
+import { drawEvidence, drawScores } from "./evidence.js";
+import { liveLink } from "./fibres.js";
+import { api, canChange, request, state } from "./server.js";
+import { badge, clock, isFault, lasting, metres, nameOf, placeOf, seconds, soughtAt, stateOf, swatch, verdictName } from "./words.js";
+import { worksButtons } from "./works.js";
 
-const VERDICTS = { a: ["acknowledge", "Acknowledge"], f: ["false_alarm", "False alarm"], r: ["real", "Real, no action"] };
-const ACCEPTABLE = ["cut", "changed", "implausible", "dead", "absent"];
+const ACCEPTABLE = ["cut", "changed", "implausible", "dead", "absent", "deaf"];
+const RELOAD_MS = 1500;
+const FRESH_MS = 1000; // nobody has taken in what has been on the screen for less than this
+const DONE = { note: "Note saved", undo: "It is open again" };
 
 export function alarmView(main, id) {
   const path = `alarms/${encodeURIComponent(id)}`;
-  const [head, buttons, pictures, scores, history] = [el("div.bar"), el("div.buttons"), el("div.card.evidence"), el("div.card"), el("div.card")];
-  const note = el("input", { placeholder: "Note (N), sent with your next action; Enter saves it alone", maxLength: 2000, ariaLabel: "Note" });
-  note.addEventListener("keydown", (event) => event.key === "Enter" && note.value && act("note"));
-  fill(main, el("section.view.scroll", {}, head, canChange() && el("div.card.actions", {}, note, buttons), pictures, el("div.pair", {}, scores, history)));
-  let alarm = null, asked = 0;
-  const classes = () => (alarm.events.length ? Object.keys(state.site.classes) : []);
+  const draft = `note ${id}`; // its key in the tab's own storage
+  const head = el("div.bar");
+  const where = el("div.bar.quiet");
+  const buttons = el("div.buttons");
+  const pictures = el("div.card.evidence");
+  const scores = el("div.card");
+  const history = el("div.card");
+  const note = el("input", {
+    placeholder: "Note (N), sent with your next action; Enter saves it alone",
+    maxLength: 2000,
+    ariaLabel: "Note",
+    value: sessionStorage.getItem(draft) ?? "",
+    oninput: () => sessionStorage.setItem(draft, note.value),
+    onkeydown: (event) => void (event.key === "Enter" && note.value && act("note")),
+  });
+  const actions = canChange() && el("div.card.actions", {}, note, buttons);
+  fill(main, el("section.view.scroll", {}, head, where, actions, pictures, el("div.pair", {}, scores, history)));
+  let alarm = null;
+  let askedAt = 0;
+  let overtaken = null; // the revision that was on the screen until another person's judgement came, and when
+  let queue = Promise.resolve();
 
-  async function act(action, name) {
+  // Answers go out in order, each with the revision that the last one made.
+  function act(action, name) {
     const text = note.value;
     note.value = "";
-    note.blur();
-    await api(path, { method: "POST", body: { action, note: text, revision: alarm.revision, ...(name && { class: name }) } }).catch((error) => {
-      note.value ||= text;
-      throw error;
-    });
-    await load();
-    toast(name ? `Corrected to ${name}` : action === "note" ? "Note saved" : stateOf(alarm));
+    sessionStorage.removeItem(draft);
+    queue = queue.then(() => send(action, name, text));
   }
 
-  async function accept() {
-    if (!confirm("Whatever is lost of this fibre will no longer be a fault, and nothing there will be watched. Accept it?")) return;
+  async function send(action, name, text) {
+    const revision = Date.now() - overtaken?.at < FRESH_MS ? overtaken.revision : alarm.revision;
+    try {
+      const answered = await api(path, { method: "POST", body: { action, note: text, revision, class: name } });
+      alarm = { ...alarm, ...answered };
+      toast(name ? `Corrected to ${name}` : DONE[action] ?? stateOf(alarm));
+    } catch (error) {
+      note.value ||= text;
+      sessionStorage.setItem(draft, note.value);
+      toast(error.message, true);
+    }
+    await load().catch(console.warn);
+    overtaken = null;
+  }
+
+  const accept = oneAtATime(async () => {
+    if (!confirm("Whatever is lost of this fibre, or deaf, will no longer be a fault. Accept it?")) return;
     await request("api/cover/accept", { method: "POST", body: { fibre: alarm.fibre } });
     toast("The fibre is being learnt anew");
+  });
+
+  // What can be said of the alarm as it now is, by key.
+  function answers() {
+    if (!alarm || !canChange()) return [];
+    const canClose = !(alarm.ongoing && isFault(alarm));
+    const classes = isFault(alarm) ? [] : Object.keys(state.site.classes);
+    return [
+      { key: "a", text: "Acknowledge", action: "acknowledge" },
+      canClose && { key: "f", text: "False alarm", action: "false_alarm" },
+      canClose && { key: "r", text: "Real, no action", action: "real" },
+      alarm.acknowledged && { key: "u", text: "Undo", action: "undo" },
+      ...classes.map((name, k) => ({ key: k < 9 ? String(k + 1) : "", text: nameOf(name), action: "correct", name })),
+    ].filter(Boolean);
+  }
+
+  function drawButtons() {
+    function draw({ key, text, action, name }) {
+      const look = action === "acknowledge" ? "button.primary" : name === alarm.class ? "button.here" : "button";
+      return button(look, { onclick: () => act(action, name) }, key && el("kbd", {}, key.toUpperCase()), text);
+    }
+    const corrections = answers().filter(({ name }) => name);
+    const canAccept = alarm.ongoing && isFault(alarm) && ACCEPTABLE.includes(alarm.cause);
+    return [
+      answers().filter(({ name }) => !name).map(draw),
+      canAccept && button("button", { onclick: accept }, "Accept the fibre as it now is"),
+      corrections.length > 0 && el("div.buttons.wide", {}, el("span.quiet", {}, "It is"), corrections.map(draw)),
+    ];
   }
 
   async function load() {
-    asked = Date.now();
-    alarm = await api(path);
-    const facts = [placeOf(alarm), alarm.zone, clock(seconds(alarm.start), true), lasting(alarm), alarm.latitude !== null && `${alarm.latitude.toFixed(5)}, ${alarm.longitude.toFixed(5)}`];
+    askedAt = Date.now();
+    const latest = await api(path);
+    if (latest.revision < alarm?.revision) return;
+    if (latest.judged_revision > alarm?.judged_revision) overtaken = { revision: alarm.revision, at: Date.now() };
+    alarm = latest;
+    const facts = [placeOf(alarm), alarm.zone, clock(seconds(alarm.start), true), lasting(alarm)].filter(Boolean);
     fillOnChange(head, [facts, alarm.revision], () => [
       el("h1", {}, swatch(alarm.class), nameOf(alarm.class), badge(alarm.severity), el("span.state", {}, stateOf(alarm))),
-      el("span.facts", {}, facts.filter(Boolean).join("  ·  ")),
-      alarm.position_m !== null && el("a.button", { href: `#live/${alarm.end_position_m}`, onclick: () => (state.fibre = alarm.fibre) }, "Show live"),
+      el("span.facts", {}, facts.join("  ·  ")),
     ]);
-    const button = (key, text, onclick, tag = "button") => el(tag, { onclick }, key && el("kbd", {}, key), text);
-    const lasts = alarm.ongoing && !alarm.events.length; // a fault cannot be closed while it does
-    fillOnChange(buttons, [alarm.class, lasts], () => [
-      Object.entries(VERDICTS).filter(([key]) => key === "a" || !lasts).map(([key, [action, text]]) => button(key.toUpperCase(), text, () => act(action), key === "a" ? "button.primary" : "button")),
-      lasts && ACCEPTABLE.includes(alarm.cause) && button(null, "Accept the fibre as it now is", accept),
-      classes().length > 0 && el("span.quiet", {}, "It is"),
-      classes().map((name, k) => button(k < 9 && k + 1, nameOf(name), () => act("correct", name), name === alarm.class ? "button.here" : "button")),
-    ]);
+    fillOnChange(where, [coordinatesOf(alarm), alarm.revision], () => drawWhere(alarm));
+    fillOnChange(buttons, [answers(), alarm.class, alarm.ongoing], drawButtons);
     fillOnChange(scores, [alarm.first_stage, alarm.second_stage, alarm.detail], () => drawScores(alarm));
-    fillOnChange(history, alarm.history, () => [
-      el("h2", {}, "History"),
-      table(["Time", "What", "Who", "Note"], alarm.history.toReversed().map((one) => {
-        const what = one.change === "dismissed" && one.revision === alarm.revision ? stateOf(alarm) : nameOf(one.change);
-        return el("tr", {}, cells(clock(seconds(one.time)), ["renamed", "corrected"].includes(one.change) ? `${what} to ${one.class}` : what, one.who, one.note));
-      })),
-    ]);
-    const playing = pictures.querySelector("audio")?.paused === false;
-    if (!playing) fillOnChange(pictures, alarm.evidence, () => drawEvidence(alarm, `api/${path}`, () => api(`${path}/waveform`)));
+    fillOnChange(history, alarm.history, () => drawHistory(alarm.history));
+    const isPlaying = pictures.querySelector("audio")?.paused === false;
+    if (!isPlaying) fillOnChange(pictures, alarm.evidence, () => drawEvidence(alarm, path));
   }
 
-  function key(name) {
-    const others = state.live?.alarms ?? [];
-    const next = others[others.findIndex((one) => one.id === id) + ({ j: 1, k: -1 }[name] ?? NaN)];
+  // From an alarm that has been answered, the next is the first that has not.
+  function step(by) {
+    const { alarms } = state.live;
+    const isAnswered = alarm?.acknowledged || !unanswered().some((one) => one.id === id);
+    const waiting = by > 0 && isAnswered && unanswered().find((one) => one.id !== id);
+    const next = waiting || alarms[alarms.findIndex((one) => one.id === id) + by];
+    if (next) location.hash = `#alarm/${next.id}`;
+  }
+
+  function play() {
     const audio = pictures.querySelector("audio");
-    if (next) return (location.hash = `#alarm/${next.id}`);
-    if (name === "p" && audio) return audio.paused ? audio.play() : audio.pause() ?? true;
-    if (!alarm || !canChange()) return false;
-    if (name === "n") return note.focus() ?? true;
-    if (Object.hasOwn(VERDICTS, name)) return act(VERDICTS[name][0]);
-    return /^[1-9]$/.test(name) && classes()[name - 1] && act("correct", classes()[name - 1]);
+    if (audio?.paused) audio.play();
+    else audio?.pause();
   }
 
-  load();
-  return { key, update: () => alarm && Date.now() - asked > 1500 && load() };
+  function commands() {
+    const changing = answers().map(({ key, action, name }) => [key, { run: () => act(action, name), changes: true }]);
+    return {
+      ...Object.fromEntries(changing),
+      j: { run: () => queue.then(() => step(1)), movesOn: true },
+      k: { run: () => queue.then(() => step(-1)), movesOn: true },
+      p: { run: play },
+      n: { run: () => note.focus() },
+    };
+  }
+
+  load().catch((error) => fill(pictures, el("p.empty", {}, nameOf(error.message))));
+  return { commands, update: () => alarm && Date.now() - askedAt > RELOAD_MS && load().catch(console.warn) };
 }
 
-function drawScores(alarm) {
-  if (!alarm.events.length) return [el("h2", {}, "Fault"), el("p", {}, alarm.detail)];
-  const bar = (name, value) => value !== undefined && el("span.score", { style: { "--share": `${100 * value}%`, "--colour": colourOf(name) } }, value.toFixed(2));
-  const [first, second] = [alarm.first_stage, alarm.second_stage].map((scores) => new Map(Object.entries(scores)));
+function coordinatesOf(alarm) {
+  const point = (latitude, longitude) => latitude !== null && `${latitude.toFixed(5)}, ${longitude.toFixed(5)}`;
+  const first = point(alarm.latitude, alarm.longitude);
+  const last = point(alarm.end_latitude, alarm.end_longitude);
+  if (isFault(alarm) || !last || first === last) return first ? `At ${first}` : "";
+  return `${alarm.ongoing ? "Now" : "Last heard"} at ${last}${first ? `  ·  began at ${first}` : ""}`;
+}
+
+function drawWhere(alarm) {
+  if (alarm.position_m === null) return [];
+  const placeM = soughtAt(alarm);
   return [
-    el("h2", {}, `Scores: ${alarm.score.toFixed(2)} that it is there`),
-    table(["Class", "First stage", "Second stage"], [...new Set([...first.keys(), ...second.keys()])].map((name) => el("tr", {}, cells(nameOf(name), bar(name, first.get(name)), bar(name, second.get(name)))))),
-    !second.size && el("p.quiet", {}, "The second stage has not spoken yet. It needs about ten seconds."),
+    el("span.facts.coordinates", {}, coordinatesOf(alarm)),
+    el("a.button", { href: `#map/${alarm.id}` }, "Show on map"),
+    el("a.button", { href: liveLink(alarm.fibre, placeM) }, "Show live"),
+    canChange() && !isFault(alarm) && worksButtons(alarm.fibre, placeM, [alarm.class]),
   ];
 }
 
-function drawEvidence(alarm, url, waveform) {
-  const { evidence } = alarm;
-  if (!evidence) return el("p.empty", {}, alarm.events.length ? "There is no evidence: it is still being written, or has made room for newer." : "A fault of this kind has no waveform.");
-  const [from, to] = [evidence.clip_start_s ?? evidence.start_s, evidence.clip_end_s ?? evidence.end_s];
-  const version = `?until=${to}`;
-  const across = (time) => `${(100 * (time - from)) / (to - from)}%`;
-  const up = (place) => `${(100 * (place - evidence.from_m)) / (evidence.to_m - evidence.from_m)}%`;
-  const mark = (text, bottom) => el("span.mark", { style: { bottom } }, text);
-  const strip = (name, title, marks, ...content) => el(`div.strip.${name}`, {}, el("div.marks", {}, marks), el("div.plot", {}, content, el("span.caption", {}, title)));
-  const picture = el("img", { src: `${url}/waterfall.png${version}`, alt: "Waterfall", style: { left: across(evidence.start_s), width: across(from + evidence.end_s - evidence.start_s) } });
-  const pointer = el("span.pointer", { style: { left: across(Math.max(from, seconds(alarm.start))), bottom: up(alarm.position_m), color: colourOf(alarm.class) } }, "▶");
-  const fall = strip("fall", "Waterfall", ticks(evidence.from_m + 10, evidence.to_m - 10, 50).map((place) => mark(metres(place), up(place))), picture, pointer);
-  const times = el("div.times", {}, ticks(from + 1, to - 1, (to - from) / 7, TIME_STEPS).map((time) => el("span", { style: { left: across(time) } }, clock(time))));
-  if (!evidence.clip_m) return [fall, times, el("p.quiet", {}, "No raw clip was kept, since worse alarms needed the memory.")];
-  const [canvas, cursor] = [el("canvas", { width: 1200, height: 160 }), el("div.cursor")];
-  const wave = strip("wave", "Waveform", [], canvas, cursor);
-  const spectrum = strip("spectrum", "Spectrogram", [], el("img", { src: `${url}/spectrogram.png${version}`, alt: "Spectrogram" }));
-  const audio = el("audio", { controls: true, preload: "none", src: `${url}/audio.wav${version}`, ontimeupdate: () => (cursor.style.left = across(from + audio.currentTime)) });
-  waveform().then(({ low, high, position_m: place, top_hz: top }) => {
-    const pen = canvas.getContext("2d");
-    canvas.width = low.length;
-    pen.fillStyle = "#8fb8ff";
-    low.forEach((value, k) => pen.fillRect(k, 80 - 78 * high[k], 1, 78 * (high[k] - value) + 1));
-    wave.querySelector(".caption").textContent = `Waveform at ${metres(place)}`;
-    fill(spectrum.firstChild, ticks(1, top * 0.95, top / 4).map((hz) => mark(`${hz} Hz`, `${(100 * hz) / top}%`)));
-  });
-  return [
-    fall,
-    wave,
-    spectrum,
-    times,
-    el("div.bar", {}, audio, el("span.quiet.facts", {}, "P plays it, shifted up in pitch."), el("a.button", { href: `${url}/clip.h5` }, "Raw clip")),
-  ];
+function drawHistory(revisions) {
+  const hasOffsets = revisions.some((one) => one.offset_m !== null);
+
+  function line(one) {
+    const isNaming = ["renamed", "corrected"].includes(one.change);
+    const verdict = one.change === "dismissed" && verdictName(one.verdict);
+    const what = isNaming ? `${nameOf(one.change)} to ${one.class}` : verdict || nameOf(one.change);
+    const offset = hasOffsets ? [one.offset_m !== null && metres(one.offset_m)] : [];
+    return el("tr", {}, cells(clock(seconds(one.time)), what, ...offset, one.who, one.note));
+  }
+
+  const heads = ["Time", "What", ...(hasOffsets ? ["From cable"] : []), "Who", "Note"];
+  return [el("h2", {}, "History"), table(heads, revisions.toReversed().map(line))];
 }

@@ -1,56 +1,268 @@
-// With a route, a map. Without one, the same drawing of a straight line.
+// Every fibre with its zones, what is watched, and its alarms. Without routes, the same drawing of straight lines.
 
-import { SEVERITY_COLOURS, el, fibreChoice, fill, isShown, metres, nameOf, placeOf, shownFibre, state, ticks } from "./page.js";
+import { Room, el, fill } from "./dom.js";
+import { LINE_STATES, along, describe, isOn, marksAlong, placeName, stretchesOf } from "./fibres.js";
+import { api, canChange, state } from "./server.js";
+import { lineLegend } from "./strip.js";
+import { SEVERITY_COLOURS, isFault, metres, nameOf, placeOf, post, soughtAt, worstFirst } from "./words.js";
+import { worksButtons } from "./works.js";
 
-export function mapView(main) {
+const PIN_RADII = { critical: 11, high: 8, medium: 6, low: 5 };
+const MOST_NAMED = 8; // alarms; the others show their names under the pointer
+const MARKS_APART = 110; // pixels
+const ZONE_WIDTH = 18;
+const LABEL_HEIGHT = 22;
+const ROW_SHARE = 0.14; // of its length lies between the fibres of a line diagram
+const CLOSE_M = 400; // on each side of an alarm that is linked to
+
+export function mapView(main, alarmId) {
   const { tiles, tiles_credit: credit } = state.site;
-  const { route } = shownFibre();
-  const zones = state.site.zones.filter(isShown);
+  const hasRoutes = state.site.fibres.some((fibre) => fibre.route);
+  const unplaced = hasRoutes ? state.site.fibres.filter((fibre) => !fibre.route).map((fibre) => fibre.name) : [];
   const node = el("div.map");
-  fill(main, el("section.view", {}, el("div.bar", {}, el("h1", {}, route ? "Map" : "Line diagram"), fibreChoice()), node));
-  const map = L.map(node, { crs: route ? L.CRS.EPSG3857 : L.CRS.Simple, attributionControl: Boolean(credit), zoomSnap: 0.1, minZoom: -9, maxZoom: 20, zoomAnimation: false });
-  if (route && tiles) L.tileLayer(tiles, { maxNativeZoom: 19, maxZoom: 20, attribution: el("span", {}, credit).innerHTML }).addTo(map);
-  if (route) L.control.scale({ imperial: false }).addTo(map);
-  const [cable, markers] = [L.featureGroup().addTo(map), L.layerGroup().addTo(map)];
-  let points = route, drawn = "", shown = "";
+  const legend = el("span");
+  const notice = unplaced.length > 0 && el("p.notice", {}, `With no route, these are only in the strip above: ${unplaced.join(", ")}.`);
+  fill(main, el("section.view", {}, el("div.bar", {}, el("h1", {}, hasRoutes ? "Map" : "Line diagram"), legend), notice, node));
+  const crs = hasRoutes ? L.CRS.EPSG3857 : L.CRS.Simple;
+  const map = L.map(node, { crs, attributionControl: Boolean(credit), zoomSnap: 0.1, minZoom: -9, maxZoom: 20, zoomAnimation: false });
+  if (hasRoutes && tiles) L.tileLayer(tiles, { maxNativeZoom: 19, maxZoom: 20, attribution: el("span", {}, credit).innerHTML }).addTo(map);
+  if (hasRoutes) L.control.scale({ imperial: false }).addTo(map);
+  const lines = L.featureGroup().addTo(map);
+  const pins = L.layerGroup().addTo(map);
+  const labels = L.layerGroup().addTo(map);
+  let cables = [];
+  let sought = null; // the alarm that is linked to, which may have been closed
+  let drawn = "";
+  let isClosed = false;
 
-  function at(place) {
-    const next = Math.max(1, points.findIndex((point, k) => point[0] >= place || k === points.length - 1));
-    const [a, b] = [points[next - 1], points[next]];
-    const share = Math.min(Math.max((place - a[0]) / (b[0] - a[0]), 0), 1);
-    return [1, 2].map((k) => a[k] + share * (b[k] - a[k]));
+  function placedAlarms() {
+    const others = state.live.alarms.filter((alarm) => alarm.id !== sought?.id).toSorted(worstFirst);
+    const first = sought ? [state.live.alarms.find((alarm) => alarm.id === sought.id) ?? sought] : [];
+    return [...first, ...others].flatMap((alarm) => {
+      const cable = cables.find(({ fibre }) => isOn(fibre)(alarm));
+      const placeM = soughtAt(alarm);
+      return cable && placeM !== null ? [{ alarm, cable, placeM, isOnRoute: cable.reaches(placeM) }] : [];
+    });
   }
-  const between = (from, to) => [at(from), ...points.filter(([place]) => place > from && place < to).map((point) => point.slice(1)), at(to)];
-  const tip = (layer, text, direction, className, offset = [0, 0]) => layer.bindTooltip(el("span", {}, text), { permanent: true, direction, className, offset });
 
-  function drawCable() {
-    const [from, to] = [points[0][0], points.at(-1)[0]];
-    cable.clearLayers();
-    for (const zone of zones.filter((one) => one.to_m > from && one.from_m < to)) {
-      L.polyline(between(zone.from_m, zone.to_m), { color: SEVERITY_COLOURS[zone.severity], weight: 20, opacity: 0.35, lineCap: "butt" }).addTo(cable);
-      tip(L.circleMarker(at((zone.from_m + zone.to_m) / 2), { radius: 0, stroke: false }), zone.name, "bottom", "zone-name", [0, 24]).addTo(cable);
+  function drawCable(cable) {
+    const { fibre } = cable;
+    for (const zone of zonesOn(cable)) {
+      const style = { color: SEVERITY_COLOURS[zone.severity], weight: ZONE_WIDTH, opacity: 0.2, lineCap: "butt", interactive: false };
+      L.polyline(cable.between(zone.from_m, zone.to_m), style).addTo(lines);
     }
-    L.polyline(between(from, to), { color: "#8fb8ff", weight: 3 }).addTo(cable);
-    for (const place of ticks(from, to, (to - from) / 14)) {
-      tip(L.circleMarker(at(place), { radius: 3, color: "#c9d6f2", fillOpacity: 1, weight: 1 }), to - from > 12_000 ? `${place / 1000} km` : metres(place), "bottom", "distance").addTo(cable);
+    L.polyline(cable.between(-Infinity, Infinity), { color: "#566079", weight: 2, interactive: false }).addTo(lines);
+    const watchedFirst = stretchesOf(fibre).toSorted((one, other) => (other.state === "watched") - (one.state === "watched"));
+    for (const stretch of watchedFirst.filter((one) => cable.reaches(one.from_m, one.to_m))) {
+      const style = { color: LINE_STATES[stretch.state].colour, weight: stretch.state === "watched" ? 3 : 6, className: `cable ${stretch.state}` };
+      L.polyline(cable.between(stretch.from_m, stretch.to_m), { ...style, interactive: false }).addTo(lines);
     }
-    map.fitBounds(cable.getBounds(), { padding: [80, 80], animate: false });
+  }
+
+  function drawPin({ alarm, cable, placeM, isOnRoute }) {
+    const colour = SEVERITY_COLOURS[alarm.severity];
+    const isUrgent = !alarm.acknowledged && alarm.ongoing;
+    if (!isFault(alarm)) L.polyline(cable.between(alarm.position_m, placeM), { color: colour, weight: 5, interactive: false }).addTo(pins);
+    const style = {
+      radius: PIN_RADII[alarm.severity],
+      color: alarm.acknowledged ? colour : "#fff",
+      weight: 2,
+      dashArray: isOnRoute ? null : "3 3",
+      fillColor: colour,
+      fillOpacity: alarm.acknowledged ? 0.25 : 1,
+      className: isUrgent && alarm.severity === "critical" ? "pin pulse" : "pin",
+      bubblingMouseEvents: false,
+    };
+    L.circleMarker(cable.at(placeM), style)
+      .bindTooltip(el("span", {}, `${nameOf(alarm.class)}, ${placeOf(alarm)}${isOnRoute ? "" : ", past the end of the route"}`))
+      .on("click", () => (location.hash = `#alarm/${alarm.id}`))
+      .addTo(pins);
+  }
+
+  // The worst get their places first, and no label lies over another, a pin or the cable.
+  function drawLabels() {
+    if (!cables.length) return;
+    const room = new Room();
+    const alarms = placedAlarms();
+    const view = map.getPixelBounds().getSize();
+    const isInView = ({ x, y }) => x > 0 && y > 0 && x < view.x && y < view.y;
+    const reserve = ({ x, y }, reach) => room.reserve([x - reach, y - reach, x + reach, y + reach]);
+    const pointOf = (cable, placeM) => map.latLngToContainerPoint(cable.at(placeM));
+    labels.clearLayers();
+    room.reserve([0, 0, 50, 80]); // the zoom buttons
+    for (const { alarm, cable, placeM } of alarms) reserve(pointOf(cable, placeM), PIN_RADII[alarm.severity] + 1);
+    for (const cable of cables) pixelsAlong(cable, map).filter(isInView).forEach((point) => reserve(point, 3));
+
+    function label(point, text, className, gaps, style = {}) {
+      if (!isInView(point)) return false;
+      const width = widthOf(text) + 18;
+      const boxes = gaps.flatMap((gap) => boxesAround(point, width, gap));
+      const box = room.claim(boxes.filter(([left, top, right, bottom]) => isInView({ x: left, y: top }) && isInView({ x: right, y: bottom })));
+      if (!box) return false;
+      const icon = L.divIcon({ html: el(`span.${className}`, { style }, text), className: "label", iconSize: [width, LABEL_HEIGHT], iconAnchor: [point.x - box[0], point.y - box[1]] });
+      L.marker(map.containerPointToLatLng(point), { icon, interactive: false, keyboard: false }).addTo(labels);
+      if (style["--colour"]) {
+        const nearest = [Math.min(Math.max(point.x, box[0]), box[2]), Math.min(Math.max(point.y, box[1]), box[3])];
+        const ends = [point, nearest].map((end) => map.containerPointToLatLng(end));
+        L.polyline(ends, { color: style["--colour"], weight: 1, interactive: false }).addTo(labels);
+      }
+      return true;
+    }
+
+    let named = 0;
+    for (const { alarm, cable, placeM, isOnRoute } of alarms) {
+      const kp = isFault(alarm) ? alarm.kp : alarm.end_kp;
+      const text = `${nameOf(alarm.class)} · ${kp === null ? metres(placeM) : post(kp)}${isOnRoute ? "" : " · past the route"}`;
+      const style = { "--colour": SEVERITY_COLOURS[alarm.severity] };
+      const className = `alarm-name.${alarm.acknowledged ? "answered" : alarm.severity}`;
+      if (named < MOST_NAMED) named += label(pointOf(cable, placeM), text, className, [18, 44, 70], style);
+    }
+    const marked = new Set(); // fibres that meet, or run together, share their posts
+    for (const cable of cables) {
+      if (cables.length > 1) label(pointOf(cable, cable.toM), cable.fibre.name, "fibre-name", [10, 30]);
+      for (const { placeM, text } of marksAlong(cable.fibre, cable.fromM, cable.toM, MARKS_APART * metresPerPixel(map, hasRoutes))) {
+        if (marked.has(text) || !label(pointOf(cable, placeM), text, "distance", [11])) continue;
+        if (cable.fibre.posts) marked.add(text);
+        L.circleMarker(cable.at(placeM), { radius: 2, color: "#c9d6f2", fillOpacity: 1, weight: 1, interactive: false }).addTo(labels);
+      }
+      for (const zone of zonesOn(cable)) label(pointOf(cable, (zone.from_m + zone.to_m) / 2), zone.name, "zone-name", [13, 34]);
+    }
+  }
+
+  function offerWorks(event) {
+    const spots = cables.map((cable) => ({ cable, ...cable.nearest(map, event.layerPoint) }));
+    const [{ cable, placeM, pixels }] = spots.toSorted((one, other) => one.pixels - other.pixels);
+    if (pixels > ZONE_WIDTH) return;
+    const { fibre } = cable;
+    const stretch = stretchesOf(fibre).find((one) => one.from_m <= placeM && placeM <= one.to_m);
+    const zones = zonesOn(cable).filter((zone) => zone.from_m <= placeM && placeM <= zone.to_m);
+    const content = el(
+      "div.stack",
+      {},
+      el("strong", {}, [fibre.name, placeName(fibre, placeM), ...zones.map((zone) => zone.name)].filter(Boolean).join(", ")),
+      stretch && el("span.quiet", {}, describe(fibre, stretch)),
+      canChange() && el("div.buttons", {}, worksButtons(fibre.name, placeM)),
+    );
+    map.openPopup(content, cable.at(placeM), { minWidth: 280 });
   }
 
   function update() {
-    const [fibre, alarms] = [state.live.fibre, state.live.alarms].map((rows) => rows.filter(isShown));
-    const ends = [...fibre, ...zones].flatMap((one) => [one.from_m, one.to_m]);
-    if (!route && ends.length) points = [Math.min(...ends), Math.max(...ends)].map((place) => [place, 0, place]);
-    if (!points) return;
-    if (drawn !== (drawn = JSON.stringify([points[0], points.at(-1)]))) drawCable();
-    if (shown === (shown = JSON.stringify(alarms.map((alarm) => [alarm.id, alarm.revision])))) return;
-    markers.clearLayers();
-    for (const alarm of alarms.filter((one) => one.position_m !== null && (!route || one.end_latitude !== null)).reverse()) {
-      const style = { radius: 10, color: "#fff", weight: 2, fillColor: SEVERITY_COLOURS[alarm.severity], fillOpacity: alarm.ongoing ? 1 : 0.45, className: alarm.acknowledged ? "pin" : "pin pulse" };
-      const marker = L.circleMarker(at(alarm.end_position_m), style).on("click", () => (location.hash = `#alarm/${alarm.id}`));
-      tip(marker, `${nameOf(alarm.class)} · ${placeOf(alarm)}`, "top", "alarm-name", [0, -10]).addTo(markers);
+    const facts = JSON.stringify([state.live.line, state.live.alarms.map((alarm) => [alarm.id, alarm.revision]), sought?.id]);
+    if (facts === drawn) return;
+    const isFirst = !drawn;
+    const extents = JSON.stringify(cables.map((cable) => [cable.fromM, cable.toM]));
+    drawn = facts;
+    cables = cablesOf(hasRoutes);
+    if (extents !== JSON.stringify(cables.map((cable) => [cable.fromM, cable.toM]))) {
+      map.fitBounds(cables.flatMap((cable) => cable.between(-Infinity, Infinity)), { padding: [70, 70], animate: false });
     }
+    lines.clearLayers();
+    pins.clearLayers();
+    cables.forEach(drawCable);
+    placedAlarms().toReversed().forEach(drawPin);
+    drawLabels();
+    fill(legend, lineLegend());
+    if (isFirst && alarmId) seek();
   }
 
-  return { update, close: () => map.remove() };
+  async function seek() {
+    sought = await api(`alarms/${encodeURIComponent(alarmId)}`);
+    if (isClosed) return;
+    update();
+    const found = placedAlarms().find(({ alarm }) => alarm.id === sought.id);
+    if (found) map.fitBounds(found.cable.between(found.placeM - CLOSE_M, found.placeM + CLOSE_M), { padding: [70, 70], maxZoom: 18, animate: false });
+  }
+
+  function close() {
+    isClosed = true;
+    map.remove();
+  }
+
+  map.on("moveend", drawLabels).on("click", offerWorks);
+  return { update, close, followsSite: true };
+}
+
+// One fibre as it lies on the map. Each pin is its metres, a latitude and a longitude.
+class Cable {
+  constructor(fibre, pins) {
+    this.fibre = fibre;
+    this.pins = pins;
+    this.columns = [0, 1, 2].map((k) => pins.map((pin) => pin[k]));
+    this.fromM = pins[0][0];
+    this.toM = pins.at(-1)[0];
+  }
+
+  reaches(fromM, toM = fromM) {
+    const SLACK_M = 20;
+    return toM >= this.fromM - SLACK_M && fromM <= this.toM + SLACK_M;
+  }
+
+  at(placeM) {
+    const [placesM, ...coordinates] = this.columns;
+    return coordinates.map((values) => along(placesM, values, placeM));
+  }
+
+  between(oneM, otherM) {
+    const [fromM, toM] = [oneM, otherM].toSorted((a, b) => a - b);
+    const within = this.pins.filter(([placeM]) => placeM > fromM && placeM < toM);
+    return [this.at(fromM), ...within.map((pin) => pin.slice(1)), this.at(toM)];
+  }
+
+  // The place that is nearest to a point of the map's layer, and how many pixels from it.
+  nearest(map, point) {
+    const points = this.pins.map((pin) => map.latLngToLayerPoint(pin.slice(1)));
+    let best = { pixels: Infinity };
+    for (let k = 1; k < points.length; k++) {
+      const foot = L.LineUtil.closestPointOnSegment(point, points[k - 1], points[k]);
+      const share = foot.distanceTo(points[k - 1]) / points[k].distanceTo(points[k - 1]) || 0;
+      const placeM = this.pins[k - 1][0] + share * (this.pins[k][0] - this.pins[k - 1][0]);
+      if (foot.distanceTo(point) < best.pixels) best = { placeM, pixels: foot.distanceTo(point) };
+    }
+    return best;
+  }
+}
+
+function cablesOf(hasRoutes) {
+  const { fibres, zones } = state.site;
+  if (hasRoutes) return fibres.filter((fibre) => fibre.route).map((fibre) => new Cable(fibre, fibre.route));
+  const spans = fibres.map((fibre) => {
+    const endsM = [...stretchesOf(fibre), ...zones.filter(isOn(fibre))].flatMap((one) => [one.from_m, one.to_m]);
+    return [Math.min(...endsM), Math.max(...endsM)];
+  });
+  const apartM = ROW_SHARE * Math.max(...spans.map(([fromM, toM]) => toM - fromM));
+  return fibres.map((fibre, k) => new Cable(fibre, spans[k].map((placeM) => [placeM, -k * apartM, placeM])));
+}
+
+const zonesOn = (cable) => state.site.zones.filter((zone) => isOn(cable.fibre)(zone) && cable.reaches(zone.from_m, zone.to_m));
+
+function metresPerPixel(map, hasRoutes) {
+  const [one, other] = [[0, 0], [100, 0]].map((point) => map.containerPointToLatLng(point));
+  return (hasRoutes ? map.distance(one, other) : other.lng - one.lng) / 100;
+}
+
+// Points every few pixels along the part of a cable that is in view.
+function pixelsAlong(cable, map) {
+  const STEP = 8;
+  const view = L.bounds([0, 0], map.getSize());
+  const points = L.LineUtil.simplify(cable.pins.map((pin) => map.latLngToContainerPoint(pin.slice(1))), 1);
+  return points.slice(1).flatMap((point, k) => {
+    const [from, to] = L.LineUtil.clipSegment(points[k], point, view) || [];
+    const length = from ? Math.ceil(from.distanceTo(to) / STEP) : 0;
+    return Array.from({ length }, (_, step) => from.add(to.subtract(from).multiplyBy(step / length)));
+  });
+}
+
+// Above a point, below it, and to its sides and corners.
+function boxesAround({ x, y }, width, gap) {
+  const lefts = { middle: x - width / 2, right: x + gap, left: x - gap - width };
+  const tops = { above: y - gap - LABEL_HEIGHT, below: y + gap, level: y - LABEL_HEIGHT / 2 };
+  const sides = ["middle above", "middle below", "right level", "left level", "right above", "left above", "right below", "left below"];
+  return sides.map((side) => side.split(" ")).map(([across, up]) => [lefts[across], tops[up], lefts[across] + width, tops[up] + LABEL_HEIGHT]);
+}
+
+const ruler = new OffscreenCanvas(1, 1).getContext("2d");
+
+function widthOf(text) {
+  ruler.font = '600 12px system-ui, "Segoe UI", Roboto, sans-serif';
+  return ruler.measureText(text).width;
 }

@@ -1,6 +1,8 @@
 // Retraining from verdicts and labels, comparing, and switching.
 
-import { api, canChange, cells, clock, el, fill, fillOnChange, seconds, table, toast } from "./page.js";
+import { button, cells, el, fill, fillOnChange, oneAtATime, table, toast } from "./dom.js";
+import { api, canChange } from "./server.js";
+import { clock, seconds } from "./words.js";
 
 const MEASURES = [
   ["Fixed threats found", "fixed", "found"],
@@ -12,23 +14,25 @@ const MEASURES = [
 ];
 
 export function modelView(main) {
-  const [top, list] = [el("div.card"), el("div.stack")];
-  const [bar, stage] = [el("progress", { max: 1 }), el("span.quiet")];
+  const top = el("div.card");
+  const list = el("div.stack");
+  const bar = el("progress", { max: 1 });
+  const stage = el("span.quiet");
   fill(main, el("section.view.scroll", {}, el("div.bar", {}, el("h1", {}, "Model")), top, list));
   let asked = 0;
   const counted = (counts) => Object.entries(counts).map(([name, count]) => `${count} ${name}`).join(", ") || "none";
 
-  async function post(path, said) {
+  const post = oneAtATime(async (path, said) => {
     await api(path, { method: "POST", body: {} });
     toast(said);
     await load();
-  }
+  });
 
   function heading(model, now, title, text) {
     const use = () => post(`models/${model.hash}/use`, "Switching, with no gap");
     const action = model.hash === now.in_use ? el("span.chip.good", {}, "In use")
       : model.refused ? el("span.chip.bad", {}, `Refused: ${model.refused}`)
-      : canChange() && el("button.primary", { onclick: use }, text);
+      : canChange() && button("button.primary", { onclick: use }, text);
     return el("div.row", {}, el("h2", {}, title, " ", el("code", {}, model.hash)), action);
   }
 
@@ -44,14 +48,16 @@ export function modelView(main) {
   async function load() {
     asked = Date.now();
     const now = await api("models");
-    if (now.training) [bar.value, stage.textContent] = [now.training.share, `${now.training.stage}. Monitoring goes on meanwhile.`];
-    fillOnChange(top, [Boolean(now.training), now.error, now.verdicts, now.labels], () => [
+    bar.value = now.training?.share ?? 0;
+    stage.textContent = `${now.training?.stage}. Monitoring goes on meanwhile.`;
+    fillOnChange(top, [Boolean(now.training), now.error, now.problems, now.verdicts, now.labels], () => [
       el("div.row", {}, el("h2", {}, "Teach it this site"),
-        canChange() && el("button.primary", { disabled: Boolean(now.training), onclick: () => post("models", "Training has started") }, "Train a new model")),
+        canChange() && button("button.primary", { disabled: Boolean(now.training), onclick: () => post("models", "Training has started") }, "Train a new model")),
       el("p", {}, `From verdicts: ${counted(now.verdicts)}. Drawn labels: ${counted(now.labels)}.`),
       el("p.quiet", {}, "A false alarm counts as background. Nothing changes until you switch to the new model."),
       now.training && el("div.buttons", {}, bar, stage),
       now.error && el("p.problem", {}, now.error),
+      now.problems.slice(0, 3).map((problem) => el("p.notice", {}, `Left out: ${problem}`)),
     ]);
     fillOnChange(list, [now.models, now.in_use], () => [
       now.models.map((model, k) => el("div.card.trained", {},
@@ -63,5 +69,5 @@ export function modelView(main) {
   }
 
   load();
-  return { update: () => Date.now() - asked > 1000 && load() };
+  return { update: () => Date.now() - asked > 1000 && load().catch(console.warn) };
 }

@@ -3,7 +3,7 @@ const form = document.querySelector("form");
 async function signIn(values) {
   const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(values) };
   const response = await fetch("sign-in", options).catch(() => null);
-  if (response?.ok) location.replace("./");
+  if (response?.ok) location.replace(`./${location.hash}`); // a link to an alarm still leads there
   else form.querySelector(".problem").textContent = response ? (await response.json()).detail : "The monitor does not answer.";
 }
 
