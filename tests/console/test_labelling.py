@@ -2,7 +2,7 @@
 
 import csv
 import io
-import shutil
+from dataclasses import replace
 
 import pytest
 from helpers import at
@@ -55,7 +55,7 @@ def test_labels_outlive_their_files_and_the_download_trains_as_it_is(console):
 
 def test_two_fibres_share_no_labels_and_a_bad_row_breaks_nothing(start, tmp_path, recording):
     write_files(tmp_path / "east", recording, 50)
-    shutil.copytree(tmp_path / "east", tmp_path / "west")
+    write_files(tmp_path / "west", replace(recording, samples=recording.samples[::-1]), 50)
     rows = [f"{tmp_path}/east/part0.h5,background,,,,,", "gone.h5,digging,1,9,50,,", ",diging,1,9,50,,"]
     (tmp_path / "north-labels.csv").write_text(
         "\n".join(["file,class,start,end,position_m,end_position_m,width_m", *rows])
