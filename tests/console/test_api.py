@@ -80,6 +80,15 @@ def test_an_alarm_has_its_evidence_and_only_a_false_one_teaches_background(conso
         assert taught() == labels
 
 
+def test_a_route_that_no_samples_come_from_is_blind(start, tmp_path):
+    (tmp_path / "route.csv").write_text("distance_m,lat,lon\n0,60,10\n5000,60.044,10\n")
+    write_files(tmp_path / "in", noise(12, 30, spacing_m=10, first_channel_m=0))
+    with start(tmp_path, 'route = "route.csv"') as console:
+        console.examined(12)
+        (line,) = console.client("viewer").get("/api/live").json()["line"]
+    assert [(one["state"], one["to_m"]) for one in line["stretches"]] == [("watched", 295), ("blind", 5000)]
+
+
 def test_the_typed_rows_have_every_key_of_the_store(console):
     client = console.client("viewer")
     listed = client.get("/api/alarms").json()[-1]

@@ -53,6 +53,21 @@ def test_labels_outlive_their_files_and_the_download_trains_as_it_is(console):
     assert client.get("/api/labels").json() == [walker] and len(list((console.folder / "north-samples").iterdir())) == 1
 
 
+def test_a_background_box_spares_what_was_closed_as_real_and_an_edited_row_keeps_its_samples(console):
+    client = console.client("operator")
+    (recording,) = client.get("/api/recordings").json()["recordings"]
+    client.post(f"/api/alarms/{client.get('/api/alarms?class=hammering').json()[0]['id']}", json={"action": "real"})
+    client.post("/api/labels", json=track(recording, "background") | {"width_m": 380})
+    client.post("/api/labels", json=track(recording, "digging", 2, 9) | {"position_m": 111, "end_position_m": 112})
+    book = console.folder / "north-labels.csv"
+    book.write_text(book.read_text().replace("198.0", "196.5").replace("112.0", "1120"))
+    assert [row["kept"] for row in client.get("/api/labels").json()] == [True, False]
+    assert "1120 m is outside the fibre" in client.get("/api/labels/problems").json()[0]
+    (table := console.folder / "download.csv").write_text(client.get("/api/labels.csv").text)
+    site = SiteData.open([], table, Hints(), with_named_files=True)
+    assert {"background", "hammering"} in [{label.label for label in labels} for labels in site.labels.values()]
+
+
 def test_two_fibres_share_no_labels_and_a_bad_row_breaks_nothing(start, tmp_path, recording):
     write_files(tmp_path / "east", recording, 50)
     write_files(tmp_path / "west", replace(recording, samples=recording.samples[::-1]), 50)
@@ -68,6 +83,9 @@ def test_two_fibres_share_no_labels_and_a_bad_row_breaks_nothing(start, tmp_path
         assert placed == [("background", east["id"]), ("footsteps", west["id"])]
         assert len(client.get("/api/labels/problems").json()) == 2
         assert client.get("/api/models").json()["labels"]["footsteps"] == 1
+    (table := tmp_path / "east.csv").write_text(f"file,class\n{tmp_path}/east/part0.h5,background")
+    site = SiteData.open(tmp_path / "west", table, Hints(), with_named_files=True)
+    assert [label.file for label in site.all_labels] == [f"{tmp_path}/east/part0.h5"]
 
 
 @pytest.mark.parametrize(("delimiter", "place"), [(",", "12.5"), (";", "12,5")])
@@ -94,7 +112,7 @@ def test_the_queue_leaves_out_what_is_judged_and_enter_belongs_to_the_focus(page
     client.post(
         f"/api/alarms/{client.get('/api/alarms?class=hammering').json()[0]['id']}", json={"action": "false_alarm"}
     )
-    assert [row["id"] for row in Labelling(console.monitor, archive.Archive(console.monitor)).queue(False)] == list(
+    assert [row["id"] for row in Labelling(console.monitor, archive.Archive(console.monitor)).queue(False, 60)] == list(
         map(str, range(60))
     )
 

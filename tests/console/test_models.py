@@ -5,9 +5,13 @@ import pytest
 from sites import classes, site_file, stored, write_files
 
 import daswatch
+from daswatch.cover.check import FibreCheck
+from daswatch.engine.examiner import Examiner
+from daswatch.io.ticks import in_ticks
 from daswatch.models.model import Thresholds
 from daswatch.monitor.service import Monitor
-from daswatch.site.file import load_site
+from daswatch.site.file import Site, load_site
+from daswatch.site.rules import Rules
 from daswatch.training import retraining
 
 
@@ -35,6 +39,20 @@ def test_a_switch_leaves_no_gap_and_no_second_alarm(start, tmp_path, recording, 
         daswatch.load_model().hash
     }
     assert rows[0]["start"][:19] == f"{expected[0].start:%Y-%m-%dT%H:%M:%S}" and len(rows[0]["events"]) == 2
+
+
+def test_a_new_model_that_names_a_source_otherwise_raises_no_second_alarm(recording):
+    model = daswatch.load_model()
+    swapped = {"digging": "hammering", "hammering": "digging"}
+    other = replace(model, classes=tuple(replace(one, name=swapped.get(one.name, one.name)) for one in model.classes))
+    site = Site.of_no_file()
+    examiner = Examiner(0, FibreCheck(recording.layout), model, Rules(site, site.fibres[0], model.names, model.threats))
+    for k, tick in enumerate(in_ticks([recording.cut(0, 8000)], 0.5)):
+        if k == 48:
+            examiner.switch(other)
+        report = examiner.examine(tick)
+    heard = {(event.label, event.model) for event in report.active if event.position_m < 100}
+    assert heard == {("hammering", model.hash), ("hammering", "")}
 
 
 def test_switching_to_and_fro_ends_no_alarm(start, tmp_path, recording):

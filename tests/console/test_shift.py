@@ -66,8 +66,10 @@ def test_typing_does_nothing_and_a_verdict_can_be_undone(page, line):
     page.go_back()
     expect(page.get_by_label("Note")).to_have_value("ETA 15 min")
     expect(page.locator(".state")).to_have_text("Open")
-    page.keyboard.type("far ETA 15")
-    page.wait_for_timeout(600)
+    for keys in ("far ETA 15", "fjord", "2km north", ["f", "Backspace"]):
+        for key in keys:
+            page.keyboard.press(key)
+        page.wait_for_timeout(1600)
     assert line.changes("one") == [("noted", "sent")]
     page.get_by_role("button", name="Hammering").dblclick()
     expect(page.locator("main h1")).to_contain_text("Hammering")

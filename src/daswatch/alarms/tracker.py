@@ -220,6 +220,8 @@ class AlarmTracker:
 
     def _is_resumed_by(self, alarm: Alarm, event: Event) -> bool:
         """What an operator has closed takes in nothing but itself, heard twice, and so does work that goes on."""
+        if alarm.corrected and alarm.model != self.model and alarm.ongoing and _is_seamless(alarm, event):
+            return True  # a new model hears what an operator has named
         if alarm.label != event.label or event.label not in self.rules.threats:
             return False
         if alarm.life.is_closed or (alarm.ongoing and alarm.end - event.start > AT_ONCE and alarm.label not in PASSING):

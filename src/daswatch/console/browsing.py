@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from daswatch.console.kept_samples import SLACK_M, KeptSamples
 from daswatch.console.pixels import CLOSE_CHANNELS, paint
 from daswatch.console.shelf import Catalogue, Shelf, Shelved
 from daswatch.datasets.cells import Row, table_rows
@@ -19,8 +20,6 @@ from daswatch.detection.detector import Detector
 from daswatch.errors import NotExaminedError, UsageError
 from daswatch.features.grid import ROW_S
 from daswatch.features.stream import FeatureStream
-from daswatch.files import replacing
-from daswatch.io.formats.prodml import write_prodml
 from daswatch.io.journal import Journal, shortened
 from daswatch.io.pieces import Piece
 from daswatch.io.reading import read_spans
@@ -34,7 +33,6 @@ LEAD_S = 15.0  # the background is learnt from this much before a view
 QUEUE_SAMPLES = 3e9
 MOST_DOUBTS = 5000
 DOUBTFUL = Thresholds(score=0.3, evidence=1.0)
-OFF_THE_END_M = 20.0  # that a label may lie, since the waterfall's last pixels cover so much
 MOST_KEPT_BYTES = 128 * 2**20  # for one label
 KEPT_AFTER_S = 5.0
 
@@ -78,24 +76,20 @@ def place(shelf: Shelf, id: str, label: Label) -> Placed:
     if not (label.start < label.end and label.start < recording.end and label.end > recording.start):
         raise UsageError("a label must end after it starts, and lie within what is left of its recording")
     ends_m = (label.position_m, label.end_position_m)
-    if min(ends_m) < layout.first_channel_m - OFF_THE_END_M or max(ends_m) > layout.last_channel_m + OFF_THE_END_M:
+    if min(ends_m) < layout.first_channel_m - SLACK_M or max(ends_m) > layout.last_channel_m + SLACK_M:
         raise UsageError("a label must lie on the recording's fibre")
     label = label.during(recording.start, recording.end)
     return Placed(replace(label, file=_file_of(recording.piece_at(label.start))), shelved.place.fibre, id)
 
 
-def kept_span_m(label: Label) -> tuple[float, float]:
-    """The fibre that is kept for a label, which has all that the network hears of it."""
-    reach_m = REACH_M + (label.width_m or 0) / 2
-    ends_m = (label.position_m, label.end_position_m)
-    return min(ends_m) - reach_m, max(ends_m) + reach_m
-
-
-def keep_samples(shelf: Shelf, id: str, label: Label, clip: Path) -> None:
+def keep_samples(shelf: Shelf, id: str, label: Label, folder: Path) -> None:
     """Nothing is kept of a label that is too large, such as one over minutes of a whole fibre."""
-    recording = catalogue.refresh(shelf).find(id).recording
+    shelved = catalogue.refresh(shelf).find(id)
+    recording = shelved.recording
     layout = recording.layout
-    from_m, to_m = kept_span_m(label)
+    reach_m = REACH_M + (label.width_m or 0) / 2
+    from_m = min(label.position_m, label.end_position_m) - reach_m
+    to_m = max(label.position_m, label.end_position_m) + reach_m
     duration_s = BEFORE_S + label.duration_s + KEPT_AFTER_S
     channels = min((to_m - from_m) / layout.spacing_m, layout.channels)
     if 4 * channels * duration_s * layout.rate_hz > MOST_KEPT_BYTES:
@@ -103,23 +97,22 @@ def keep_samples(shelf: Shelf, id: str, label: Label, clip: Path) -> None:
     (block,) = read_spans(recording, label.start - timedelta(seconds=BEFORE_S), duration_s, [(from_m, to_m)])
     if block is None or block.end <= label.start or block.start >= label.end:
         raise UsageError("the samples under this label have been deleted")
-    with replacing(clip, parents=True) as draft:
-        write_prodml(draft, block, block.spacing_m, "The fibre around a label")
+    KeptSamples(folder).keep(block, label, shelved.place.fibre)
 
 
-def homes_of(shelf: Shelf, labels: list[tuple[Label, str | None]]) -> list[str | None]:
-    """The recording of each label of a fibre. It is found by its file, as `train` would find it."""
-    readers = _readers(shelf, Path(), ".")
-    homes: list[str | None] = []
-    for label, fibre in labels:
-        row = {name: str(value) for name, value in as_row(label).items() if value} | {
-            "position_m": str(label.position_m)
-        }
+def homes_of(shelf: Shelf, table: Path, rows: dict[int, Row], decimal: str | None) -> tuple[dict[int, str], list[str]]:
+    """The recording of each numbered row, and what is wrong with those whose file is still there."""
+    readers = _readers(shelf, table, decimal)
+    homes: dict[int, str] = {}
+    problems = []
+    for number, row in rows.items():
         try:
-            homes.append(_placed(readers, row | {"fibre": fibre} if fibre else row)[0].recording)
-        except ValueError, IndexError:
-            homes.append(None)
-    return homes
+            if placed := _placed(readers, row):
+                homes[number] = placed[0].recording
+        except ValueError as error:
+            if Path(row.get("file", "")).is_file():
+                problems.append(f"{table}: row {number}: {error}")
+    return homes, problems
 
 
 def place_rows(shelf: Shelf, table: Path, rows: dict[int, Row], decimal: str | None) -> tuple[list[Placed], list[str]]:

@@ -1,4 +1,4 @@
-"""The table of labels that are drawn in the console, and the samples that are kept for them."""
+"""The table of labels that are drawn in the console."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from daswatch.console.kept_samples import KeptSamples
 from daswatch.datasets import cells
 from daswatch.datasets.labels import class_name
 from daswatch.datasets.tables import COLUMNS, as_row, as_text
@@ -48,11 +49,6 @@ class LabelBook:
         self.path = path
         self.samples = samples
         self.lock = threading.Lock()
-
-    def clip(self, label: Label, fibre: str | None) -> Path:
-        """Where a label's samples are kept. Its class may be edited without losing them."""
-        facts = repr((label.file, fibre, iso(label.start), iso(label.end), label.position_m))
-        return self.samples / f"{_hashed(facts)}.h5"
 
     def read(self) -> Contents:
         try:
@@ -96,9 +92,8 @@ class LabelBook:
                 return False
             grid = self._grid()
             self._write(grid, grid.lines[: entry.number - 1] + grid.lines[entry.number :])
-            still_used = {self.clip(one.label, one.fibre) for one in self.read().entries if one.label}
-            if (clip := self.clip(entry.label, entry.fibre)) not in still_used:
-                clip.unlink(missing_ok=True)
+            others = [(one.label, one.fibre) for one in self.read().entries if one.label]
+            KeptSamples(self.samples).drop(entry.label, entry.fibre, others)
             return True
 
     @staticmethod
@@ -117,17 +112,13 @@ class LabelBook:
 
 def id_of(label: Label, fibre: str | None) -> str:
     track = (iso(label.start), iso(label.end), label.position_m, label.end_position_m, label.width_m)
-    return _hashed(repr((label.file, fibre, label.label, *track)))
+    return hashlib.blake2s(repr((label.file, fibre, label.label, *track)).encode(), digest_size=6).hexdigest()
 
 
 def _as_cell(value: str | float | None, decimal: str | None) -> str:
     if value is None or isinstance(value, str):
         return as_text(value or "")
     return str(value).replace(".", decimal or ".")
-
-
-def _hashed(facts: str) -> str:
-    return hashlib.blake2s(facts.encode(errors="backslashreplace"), digest_size=6).hexdigest()
 
 
 def _label_of(row: cells.Row, decimal: str | None) -> Label | None:

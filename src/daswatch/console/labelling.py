@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+import numpy as np
+
 from daswatch.alarms.alarm import Alarm
 from daswatch.alarms.life_cycle import Response
 from daswatch.console import browsing
 from daswatch.console.archive import Archive
 from daswatch.console.browsing import Placed
+from daswatch.console.kept_samples import Clip, KeptSamples
 from daswatch.console.label_book import LabelBook, id_of
 from daswatch.datasets.tables import as_row
 from daswatch.errors import DaswatchError
@@ -20,7 +23,7 @@ from daswatch.types import BACKGROUND, Json, Label, from_seconds
 FALSE_WIDTH_M = 60.0
 FALSE_MARGIN = timedelta(seconds=3)
 NEAR_M = 30.0
-QUEUE_LENGTH = 60
+STEPS = 200  # along a track, to find the part of it that a clip has
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,12 @@ class KnownLabel:
     fibre: str | None
     recording: str | None
     id: str | None = None
-    clip: str | None = None
+    clip: Clip | None = None
+
+    @property
+    def file(self) -> str:
+        """From which it is taught."""
+        return str(self.clip.path) if self.clip else self.label.file
 
     def as_json(self) -> Json:
         return as_row(self.label) | {
@@ -66,24 +74,24 @@ class Labelling:
 
     def add(self, label: Label, recording: str) -> KnownLabel:
         placed = self.archive.ask(browsing.place, recording, label)
-        clip = self.book.clip(placed.label, placed.fibre)
-        if not clip.exists():
-            self.archive.ask(browsing.keep_samples, recording, placed.label, clip)
+        self.archive.ask(browsing.keep_samples, recording, placed.label, self.book.samples)
         self.book.add(placed.label, placed.fibre)
-        return self._as_drawn(placed.label, placed.fibre, recording)
+        return _as_drawn(placed.label, placed.fibre, recording, KeptSamples(self.book.samples))
 
     def placed(self) -> KnownLabels:
         """Each label with its recording. If the recordings cannot be read, those that were drawn are still given."""
         contents = self.book.read()
         console = self.monitor.site.console
-        drawn = [(one.label, one.fibre) for one in contents.entries if one.label]
+        drawn = {one.number: one.row for one in contents.entries if one.label}
         others = {one.number: one.row for one in contents.entries if not one.label}
         problems = list(contents.problems)
-        homes: Sequence[str | None] = [None] * len(drawn)
+        homes: dict[int, str] = {}
         written: list[Placed] = []
         try:
-            if contents.entries:
-                homes = self.archive.ask(browsing.homes_of, drawn)
+            if drawn:
+                homes, faults = self.archive.ask(browsing.homes_of, self.book.path, drawn, contents.decimal)
+                problems += faults
+            if others:
                 written, faults = self.archive.ask(browsing.place_rows, self.book.path, others, contents.decimal)
                 problems += faults
             if console and console.labels:
@@ -92,38 +100,37 @@ class Labelling:
                 problems += faults
         except DaswatchError as error:
             problems.append(str(error))
+        kept = KeptSamples(self.book.samples)
         labels = [KnownLabel(one.label, one.fibre, one.recording) for one in written]
-        labels += [self._as_drawn(label, fibre, home) for (label, fibre), home in zip(drawn, homes, strict=True)]
+        labels += [
+            _as_drawn(one.label, one.fibre, homes.get(one.number), kept) for one in contents.entries if one.label
+        ]
         return KnownLabels(labels, problems)
 
     def lessons(self) -> Lessons:
         """A label is taught from its kept samples if it has any, since the recordings may be gone by then."""
-        known = self.placed().labels
-        in_recordings = [one.label for one in known if one.recording and not one.clip]
-        kept = [replace(one.label, file=one.clip) for one in known if one.clip]
+        known = [*self.placed().labels, *self.from_verdicts()]
+        usable = [one for one in known if one.clip or one.recording]
         threats = [one for one in known if one.label.label != BACKGROUND]
-        beside = [label for one in known if one.label.label == BACKGROUND for label in _threats_within(one, threats)]
-        labels = dict.fromkeys([*in_recordings, *kept, *beside, *self.from_verdicts()])
-        return Lessons(list(map(as_row, labels)), in_recordings, sum(not (one.clip or one.recording) for one in known))
+        labels = [replace(one.label, file=one.file) for one in usable]
+        labels += [label for one in usable if one.label.label == BACKGROUND for label in _threats_within(one, threats)]
+        in_recordings = [one.label for one in usable if not one.clip]
+        return Lessons(list(map(as_row, dict.fromkeys(labels))), in_recordings, len(known) - len(usable))
 
-    def from_verdicts(self) -> list[Label]:
+    def from_verdicts(self) -> list[KnownLabel]:
         """Only a false alarm becomes background. One that was real, or whose class was corrected, is an example."""
         labels = []
         for alarm in self.monitor.store.labelled():
             evidence = self.monitor.store.evidence(alarm.id) or {}
-            clip = self.monitor.evidence.clip(alarm.id)
-            if "clip_m" not in evidence or not clip.exists():
+            path = self.monitor.evidence.clip(alarm.id).absolute()
+            if "clip_m" not in evidence or not path.exists():
                 continue
-            label = replace(_taught_by(alarm), file=str(clip.absolute()))
-            start, end = (from_seconds(evidence[name]) for name in ("clip_start_s", "clip_end_s"))
-            if max(start, label.start) < min(end, label.end):
-                label = label.during(start, end)
-                from_m, to_m = evidence["clip_m"]
-                if all(from_m <= place_m <= to_m for place_m in (label.position_m, label.end_position_m)):
-                    labels.append(label)
+            clip = Clip(path, evidence["clip_start_s"], evidence["clip_end_s"], *evidence["clip_m"])
+            if label := _part_in(clip, _taught_by(alarm)):
+                labels.append(KnownLabel(label, alarm.fibre, None, clip=clip))
         return labels
 
-    def queue(self, is_again: bool) -> list[Json]:
+    def queue(self, is_again: bool, limit: int) -> list[Json]:
         """What has been labelled or judged is taken out before the queue is cut to its length."""
         if self.doubts is None or not is_again:
             self.doubts = self.archive.ask(browsing.doubts)
@@ -136,13 +143,22 @@ class Labelling:
             own += [label for fibre, label in alarms if row["fibre"] in (None, fibre)]
             if not any(_meet(label, track) for label in own):
                 left.append(row)
-            if len(left) == QUEUE_LENGTH:
+            if len(left) == limit:
                 break
         return left
 
-    def _as_drawn(self, label: Label, fibre: str | None, recording: str | None) -> KnownLabel:
-        clip = self.book.clip(label, fibre)
-        return KnownLabel(label, fibre, recording, id_of(label, fibre), str(clip.absolute()) if clip.exists() else None)
+
+def _as_drawn(label: Label, fibre: str | None, recording: str | None, kept: KeptSamples) -> KnownLabel:
+    return KnownLabel(label, fibre, recording, id_of(label, fibre), kept.of(label, fibre))
+
+
+def _part_in(clip: Clip, label: Label) -> Label | None:
+    times_s = np.linspace(max(clip.from_s, label.start.timestamp()), min(clip.to_s, label.end.timestamp()), STEPS)
+    places_m = label.position_at(times_s)
+    inside_s = times_s[(clip.from_m <= places_m) & (places_m <= clip.to_m)]
+    if not len(inside_s) or inside_s[-1] <= inside_s[0]:
+        return None
+    return label.during(from_seconds(inside_s[0]), from_seconds(inside_s[-1]))
 
 
 def _taught_by(alarm: Alarm) -> Label:
@@ -156,15 +172,15 @@ def _taught_by(alarm: Alarm) -> Label:
 def _threats_within(background: KnownLabel, threats: Sequence[KnownLabel]) -> Iterator[Label]:
     """A background row speaks of all but the other rows of its file, so its file must have those too."""
     quiet = background.label
-    from_m, to_m = browsing.kept_span_m(quiet)
     for one in threats:
-        label = one.label
-        is_on_its_fibre = one.fibre == background.fibre and one.recording in (background.recording, None)
-        has_a_home = background.clip or (one.clip and one.recording and background.recording)
-        if has_a_home and is_on_its_fibre and _meet(quiet, label):
-            label = label.during(quiet.start, quiet.end)
-            first_m, last_m = (min(max(end_m, from_m), to_m) for end_m in (label.position_m, label.end_position_m))
-            yield replace(label, position_m=first_m, end_position_m=last_m, file=background.clip or quiet.file)
+        is_elsewhere = one.recording and background.recording and one.recording != background.recording
+        if one.fibre != background.fibre or is_elsewhere or not _meet(quiet, one.label):
+            continue
+        if background.clip is None:
+            if one.clip:  # or it is in the recording already
+                yield replace(one.label.during(quiet.start, quiet.end), file=background.file)
+        elif part := _part_in(background.clip, one.label):
+            yield replace(part, file=background.file)
 
 
 def _track_of(row: Json) -> Label:

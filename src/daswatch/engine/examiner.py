@@ -21,6 +21,7 @@ from daswatch.site.rules import Rules
 from daswatch.types import Block, Event
 
 HANDOVER_S = 30.0
+SAME_SOURCE_M = 12.0  # two models place one source within a cell or two of each other
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,23 @@ class Examiner:
         self.health = self.detector.health
         if self.health:
             self.check.note_masked(masked_between(before, self.health))
-        for one in self.outgoing:
-            finished += one.signed(one.detector.push(tick))
-        finished += self._retire(self.check.now_s)
-        for one in self.outgoing:
-            active = one.signed(one.detector.active_among(self.rules.watched)) + active
+        if self.outgoing:
+            finished, active = self._hand_over(tick, finished, active)
         return replace(Report.of(self.run, self.start_s, start_s, self.check), active=active, finished=finished)
+
+    def _hand_over(self, tick: Block, finished: list[Event], active: list[Event]) -> tuple[list[Event], list[Event]]:
+        """Add the earlier models' events. While they run, they name what both hear, so that it stays one alarm."""
+        ended = [event for one in self.outgoing for event in one.signed(one.detector.push(tick))]
+        ended += self._retire(self.check.now_s)
+        going_on = [
+            event for one in self.outgoing for event in one.signed(one.detector.active_among(self.rules.watched))
+        ]
+        threats = [event for event in (*going_on, *ended) if event.label in self.rules.threats]
+
+        def renamed(events: list[Event]) -> list[Event]:
+            return [_named_as(event, threats) if event.label in self.rules.threats else event for event in events]
+
+        return ended + renamed(finished), going_on + renamed(active)
 
     def first_signs_m(self) -> list[float]:
         """Where an alarm may be about to open."""
@@ -124,6 +136,17 @@ class Examiner:
             with suppress(NotExaminedError):
                 finished += one.signed(one.detector.flush())
         return finished
+
+
+def _named_as(event: Event, others: list[Event]) -> Event:
+    """With the class of one of `others` that is at its place and time, unless one of those has its own class."""
+    labels = []
+    for other in others:
+        time = min(event.end, other.end)
+        apart_m = abs(event.position_at(time.timestamp()) - other.position_at(time.timestamp()))
+        if max(event.start, other.start) <= time and apart_m <= SAME_SOURCE_M:
+            labels.append(other.label)
+    return event if not labels or event.label in labels else replace(event, label=labels[0])
 
 
 def _detector(model: Model, rules: Rules, device: str, on_levels: LevelWatcher | None) -> Detector:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -10,9 +11,11 @@ from typing import TYPE_CHECKING, Literal
 
 from daswatch.alarms.alarm import Alarm
 from daswatch.alarms.faults import is_a_fault
+from daswatch.cover.check import DEAD_M
+from daswatch.cover.findings import Reason, without
 from daswatch.cover.ledger import Entry
 from daswatch.monitor.fibre import MonitoredFibre
-from daswatch.monitor.line import Stretch, line_of, silenced_by
+from daswatch.monitor.line import DETAIL_OF, Stretch, line_of, silenced_by
 from daswatch.site.rules import Rules
 from daswatch.types import Event, Layout
 
@@ -98,7 +101,21 @@ class FibreOverview:
         if self.health.overdue:
             return [Stretch(min(ends_m), max(ends_m), "waiting", "its data is later than usual")]
         second = (now or self.now or datetime.now(UTC)).replace(microsecond=0)
-        return line_of(self.entries, _silenced_by(self.rules, second))
+        stretches = [*line_of(self.entries, _silenced_by(self.rules, second)), *self._beyond_the_ledger()]
+        return sorted(stretches, key=lambda stretch: stretch.from_m)
+
+    def _beyond_the_ledger(self) -> Iterator[Stretch]:
+        """The route may go on where no sample has ever come from."""
+        if (route := self.rules.route) is None:
+            return
+        whole = (float(route.distances_m[0]), float(route.distances_m[-1]))
+        for from_m, to_m in without([whole], [entry.span for entry in self.entries]):
+            if to_m - from_m < DEAD_M:
+                continue
+            if without([(from_m + DEAD_M / 2, to_m - DEAD_M / 2)], self.rules.left_out):
+                yield Stretch(from_m, to_m, "blind", "the route goes on here, but no samples come from it")
+            else:
+                yield Stretch(from_m, to_m, "muted", DETAIL_OF[Reason.IGNORED])
 
     def _known_ends_m(self) -> list[float]:
         """With nothing at all to go by, a metre stands for the whole fibre."""

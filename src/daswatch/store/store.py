@@ -167,9 +167,10 @@ class Store:
         latest = f"WHERE id IN (SELECT alarm FROM history ORDER BY number DESC LIMIT {RECENT})"
         return sorted(self._alarms("WHERE ongoing") + self._alarms(latest), key=lambda alarm: alarm.start)
 
-    def waiting(self, most: int) -> list[Alarm]:
+    def waiting(self, most: int, only_unanswered: bool = False) -> list[Alarm]:
         """Those that need an operator, worst first."""
-        return self._alarms("WHERE attention > 0 ORDER BY attention DESC, ongoing DESC, start DESC LIMIT ?", [most])
+        wanted = "attention > 0 AND state != 'acknowledged'" if only_unanswered else "attention > 0"
+        return self._alarms(f"WHERE {wanted} ORDER BY attention DESC, ongoing DESC, start DESC LIMIT ?", [most])
 
     def standing(self, since_s: float) -> list[tuple[Alarm, float | None]]:
         """Those that are going on, and those that ended unanswered after a POSIX time, each with when it ended."""
@@ -244,7 +245,7 @@ class Store:
         """With who last answered it, and all that people have noted of it."""
         query = "SELECT change, who, note FROM history WHERE alarm = ? AND who != '' ORDER BY number"
         rows = self.database.rows(query, [alarm["id"]])
-        names = [who for change, who, _ in rows if change != Happening.NOTED]
+        names = [who for change, who, _ in rows if change != Happening.NOTED and alarm["acknowledged"]]
         notes = "; ".join(f"{who}: {note}" for _, who, note in rows if note)
         return alarm | {"answered_by": names[-1] if names else None, "notes": notes}
 

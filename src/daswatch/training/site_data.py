@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import filecmp
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -48,8 +50,11 @@ class SiteData:
             if not named or journal.problems or isinstance(error, MissingOptionError):
                 raise
             recordings = []  # an empty folder, or none at all
-        given = {piece.path.name for one in recordings for piece in one.pieces + one.duplicates if piece.path}
-        if others := [path for path in named if path.name not in given]:
+        given = defaultdict(list)
+        for piece in (piece for one in recordings for piece in one.pieces + one.duplicates):
+            if piece.path:
+                given[piece.path.name].append(piece.path)
+        if others := [path for path in named if not any(filecmp.cmp(path, namesake) for namesake in given[path.name])]:
             journal.assume(f"{wording.counted(len(others), 'more file')} that the labels name are read too")
             recordings += open_recordings(others, Hints(), journal)
         try:

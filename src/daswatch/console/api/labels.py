@@ -1,8 +1,9 @@
 """Recordings, and the labels on them."""
 
+import re
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import AwareDatetime, BaseModel, Field, FiniteFloat
 
 from daswatch.console import browsing
@@ -32,7 +33,7 @@ class NewLabel(BaseModel):
             name = class_name(self.label)
         except ValueError as error:
             raise UsageError(str(error)) from error
-        if name.replace(" ", "_") in FAULT_CLASSES:
+        if re.sub(r"\W+", "_", name) in FAULT_CLASSES:
             raise UsageError(f"{name} is the name of a fault, which no model learns; give the class another")
         ends_m = (round(self.position_m, 1), round(self.end_position_m, 1))
         return Label(name, self.start, self.end, *ends_m, self.width_m and round(self.width_m, 1))
@@ -79,8 +80,8 @@ def routes(labelling: Labelling) -> APIRouter:
             raise HTTPException(404, "there is no such label")
 
     @router.get("/queue")
-    def queue(again: bool = False) -> list[Doubt]:
+    def queue(again: bool = False, limit: Annotated[int, Query(ge=1, le=browsing.MOST_DOUBTS)] = 60) -> list[Doubt]:
         """The tracks that the model is least sure of, and nobody has judged. `again` does not look for new ones."""
-        return [Doubt(**row) for row in labelling.queue(again)]
+        return [Doubt(**row) for row in labelling.queue(again, limit)]
 
     return router

@@ -68,7 +68,8 @@ def routes(monitor: Monitor) -> APIRouter:
 
     @lru_cache(1)
     def shared(number: int, moment: int) -> str:
-        stored: list[Alarm] = monitor.service.read(lambda: monitor.store.waiting(MOST_ALARMS), [])
+        # Those that have been answered and still need attention are going on, so the overview has them.
+        stored: list[Alarm] = monitor.service.read(lambda: monitor.store.waiting(MOST_ALARMS, only_unanswered=True), [])
         return _live(overview_of(monitor), stored).model_dump_json(by_alias=True)
 
     @router.get("/live", response_model=Live)

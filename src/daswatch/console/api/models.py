@@ -45,7 +45,7 @@ def routes(workshop: Workshop) -> APIRouter:
             error=workshop.error,
             in_use=monitor.model.hash,
             original=Original(hash=original.hash, summary=original.trained_on.get("summary", "")),
-            verdicts=Counter(label.label for label in workshop.labelling.from_verdicts()),
+            verdicts=Counter(one.label.label for one in workshop.labelling.from_verdicts()),
             labels=Counter(one.row["class"] for one in drawn.entries),
             problems=drawn.problems,
             models=workshop.models(),

@@ -34,7 +34,7 @@ export function alarmView(main, id) {
   fill(main, el("section.view.scroll", {}, head, where, actions, pictures, el("div.pair", {}, scores, history)));
   let alarm = null;
   let askedAt = 0;
-  let overtaken = null; // the revision that was on the screen until another person's judgement came, and when
+  let overtaken = null; // the revision that was on the screen until it got worse or another person judged it, and when
   let queue = Promise.resolve();
 
   // Answers go out in order, each with the revision that the last one made.
@@ -52,7 +52,7 @@ export function alarmView(main, id) {
       alarm = { ...alarm, ...answered };
       toast(name ? `Corrected to ${name}` : DONE[action] ?? stateOf(alarm));
     } catch (error) {
-      note.value ||= text;
+      note.value = [text, note.value].filter(Boolean).join(" ");
       sessionStorage.setItem(draft, note.value);
       toast(error.message, true);
     }
@@ -98,7 +98,8 @@ export function alarmView(main, id) {
     askedAt = Date.now();
     const latest = await api(path);
     if (latest.revision < alarm?.revision) return;
-    if (latest.judged_revision > alarm?.judged_revision) overtaken = { revision: alarm.revision, at: Date.now() };
+    const hasNews = latest.judged_revision > alarm?.judged_revision || latest.asked_revision > alarm?.asked_revision;
+    if (hasNews) overtaken = { revision: alarm.revision, at: Date.now() };
     alarm = latest;
     const facts = [placeOf(alarm), alarm.zone, clock(seconds(alarm.start), true), lasting(alarm)].filter(Boolean);
     fillOnChange(head, [facts, alarm.revision], () => [
@@ -140,7 +141,7 @@ export function alarmView(main, id) {
   }
 
   load().catch((error) => fill(pictures, el("p.empty", {}, nameOf(error.message))));
-  return { commands, update: () => alarm && Date.now() - askedAt > RELOAD_MS && load().catch(console.warn) };
+  return { commands, update: () => Date.now() - askedAt > RELOAD_MS && load().catch(console.warn) };
 }
 
 function coordinatesOf(alarm) {

@@ -24,7 +24,7 @@ export function historyView(main, kept = "") {
     zone: anyOf(zones.map((zone) => zone.name)),
     class: anyOf([...Object.keys(classes), ...faults], nameOf),
   };
-  for (const [name, value] of new URLSearchParams(kept)) if (Object.hasOwn(inputs, name)) inputs[name].value = value;
+  for (const [name, value] of new URLSearchParams(kept)) if (Object.hasOwn(inputs, name)) restore(inputs[name], value);
   const form = el(
     "form.filters",
     { onchange: filter, onkeyup: showDoubt, onsubmit: (event) => event.preventDefault() },
@@ -105,6 +105,12 @@ export function historyView(main, kept = "") {
   linkHandover();
   load(PAGE);
   return { update, followsSite: true };
+}
+
+// A zone or a class that the site no longer has is still in its history.
+function restore(input, value) {
+  if (input.options && ![...input.options].some((option) => option.value === value)) input.append(el("option", { value }, value));
+  input.value = value;
 }
 
 function line(row) {

@@ -11,6 +11,7 @@ const SHORTEST_S = 1; // a shorter drag is a slip of the mouse
 const NARROWEST_BOX_M = 20;
 const OFFERED_BOX_M = 50;
 const CLOSE_M = 250; // on each side of a track that is visited
+const QUEUE_LENGTH = 60;
 const MOST_LISTED = 300;
 const PICTURE_FIRST_MS = 400; // one process reads the recordings, and the queue takes it a long time
 
@@ -53,7 +54,7 @@ export function labelView(main) {
 
   function chooseNew() {
     const name = custom.value.trim().toLowerCase();
-    if (state.site.faults.includes(name.replaceAll(" ", "_"))) toast(`${name} is the name of a fault, which no model learns.`, true);
+    if (state.site.faults.includes(name.replaceAll(/\W+/g, "_"))) toast(`${name} is the name of a fault, which no model learns.`, true);
     else if (name) choose(name);
   }
 
@@ -131,14 +132,19 @@ export function labelView(main) {
   async function refresh() {
     labels = await api("labels");
     show();
-    if (queue) queue = await api("queue", { query: { again: true } });
+    if (queue) await refillQueue();
     if (offered && !queue.some((row) => keyOf(row) === keyOf(offered))) offerNext();
     choose(chosen);
     show();
   }
 
-  function skip() {
+  async function refillQueue() {
+    queue = await api("queue", { query: { again: true, limit: QUEUE_LENGTH + skipped.size } });
+  }
+
+  async function skip() {
     skipped.add(keyOf(offered));
+    if (queue.every((row) => skipped.has(keyOf(row)))) await refillQueue();
     offerNext();
   }
 
@@ -150,7 +156,7 @@ export function labelView(main) {
     offered = row;
     choose(row?.class ?? chosen);
     show();
-    waterfall.canvas.focus();
+    if (!palette.contains(document.activeElement)) waterfall.canvas.focus();
     if (row) visit(row);
   }
 
