@@ -25,6 +25,7 @@ TABLE = {
     "ended": "OPEN SEEN FALSE REAL OPEN SEEN FALSE REAL",
     "acknowledged": "seen seen false real SEEN SEEN FALSE REAL",
     "corrected": "seen seen seen real SEEN SEEN SEEN REAL",
+    "undone": "open open open open OPEN OPEN OPEN OPEN",
     "closed as false": "false false false false FALSE FALSE FALSE FALSE",
     "closed as real": "real real real real REAL REAL REAL REAL",
 }

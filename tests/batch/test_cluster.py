@@ -140,6 +140,7 @@ def test_a_killed_worker_costs_only_time(archive, single, scheduler):
     assert_same_events(found, single)
 
 
+@pytest.mark.slow
 def test_local_workers_apply_a_site(archive, single, run, tmp_path):
     site = site_file(tmp_path, '[[zones]]\nname = "Path"\nfrom_m = 285\nto_m = 305\nseverity = "critical"')
     environment = dict(os.environ)

@@ -69,6 +69,7 @@ def test_recordings_are_labelled_with_no_live_source(page, start, tmp_path, reco
         expect(page.locator("main")).to_contain_text("Line diagram")
         page.get_by_role("link", name="Label").click()
         expect(page.locator(".queue .item").first).to_be_visible(timeout=90_000)
+        expect(page.locator(".waterfall.busy")).to_have_count(0, timeout=90_000)
         page.keyboard.press("1")
         box = page.locator("canvas").bounding_box()
         for act, (place_m, time_s) in ((page.mouse.down, (190, 16)), (page.mouse.up, (229, 44))):

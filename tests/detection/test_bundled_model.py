@@ -44,10 +44,12 @@ def test_threats_on_unseen_sites_are_found_named_and_placed(model):
 
 
 @pytest.mark.parametrize("activity", [name for name in ACTIVITIES if name not in HELD_OUT])
+@pytest.mark.slow
 def test_each_activity_is_found(activity, model):
     assert scores_on((trials.one_threat(seed, activity) for seed in seeds(10)), model).found >= 8
 
 
+@pytest.mark.slow
 def test_activities_that_were_never_trained_on_are_found(model):
     scores = scores_on((trials.one_threat(seed, name) for name in HELD_OUT for seed in seeds(10)), model)
     assert scores.found >= 0.8 * len(scores.outcomes)
@@ -55,6 +57,7 @@ def test_activities_that_were_never_trained_on_are_found(model):
 
 
 @pytest.mark.parametrize(("strength_db", "share"), [(3, 0.66), (6, 0.8)])
+@pytest.mark.slow
 def test_faint_threats_are_found(strength_db, share, model):
     usual = ("walking", "digging", "hammering", "excavator")
     scenes = (trials.one_threat(seed, usual[seed % 4], (strength_db, strength_db)) for seed in seeds(48))
@@ -88,6 +91,7 @@ def test_one_vehicle_is_one_event(model):
     assert labels.count(["vehicle"]) >= 25
 
 
+@pytest.mark.slow
 def test_twelve_minutes_of_machinery_from_the_first_sample_is_one_event(model):
     whole = 0
     for seed in seeds(12):

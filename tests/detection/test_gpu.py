@@ -25,6 +25,7 @@ on_device = pytest.mark.skipif(not CAN_RUN, reason="test_in_the_interpreter runs
 
 
 @pytest.mark.skipif(CAN_RUN or not importlib.util.find_spec("triton"), reason="not needed, or Triton is missing")
+@pytest.mark.slow
 def test_in_the_interpreter():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     done = subprocess.run(command, env=os.environ | {"TRITON_INTERPRET": "1"}, capture_output=True, text=True)

@@ -89,7 +89,14 @@ def test_distances_that_run_backwards(recording, expected):
 
 @pytest.mark.parametrize(
     ("dtype", "peak", "offset"),
-    [("i2", 32767, 0), ("i4", 2**31 - 200, 0), ("u2", 5000, 60000), ("u4", 5000, 4e9), ("f8", 1, 1e9)],
+    [
+        ("i2", 32767, 0),
+        ("i4", 2**31 - 200, 0),
+        ("f8", 1, 1e9),
+        # Each type takes ten seconds to compile.
+        pytest.param("u2", 5000, 60000, marks=pytest.mark.slow),
+        pytest.param("u4", 5000, 4e9, marks=pytest.mark.slow),
+    ],
 )
 def test_numbers_near_full_scale_or_with_an_offset(dtype, peak, offset, recording, expected):
     scaled = recording.samples.astype(float) * (peak / np.abs(recording.samples).max()) + offset

@@ -33,6 +33,7 @@ def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset):
     assert about["hash"] == model.hash
 
 
+@pytest.mark.slow
 def test_the_second_stage_gives_the_same_scores(run, tmp_path):
     spec = ClipSpec("grt", 250, 400, None, grt=replace(COMPACT_GRT, frames=10))  # few frames, since each is traced
     model = ClipModel(spec.network(2).eval(), spec, ("digging", "background"))

@@ -79,7 +79,7 @@ def test_a_message_that_keeps_failing_holds_up_no_other_and_is_not_lost(tmp_path
         office(tmp_path, f'webhook = "{hook.url}"') as service,
     ):
         raise_alarms(service, 1, 2, 3)
-        wait_for(lambda: "not those of 1 alarm" in str(service.workers[0].error))
+        wait_for(lambda: "not those of 1 alarm" in str(service.workers[0].error) and len(hook.messages) == 2)
         assert ids(hook.messages) == [2, 3] and service.workers[0].down_since
         mended.append(True)
         drained(service)

@@ -120,6 +120,7 @@ def test_clips_are_cut_where_the_labels_say(site, tmp_path, run):
     assert odd.rate_hz == 200
 
 
+@pytest.mark.slow
 def test_long_clips_that_differ_only_in_pitch_are_told_apart():
     def hums(seed):
         rng, times_s = np.random.default_rng(seed), np.arange(400) / 400

@@ -61,6 +61,7 @@ def test_the_command_trains_a_model_that_detect_uses(site, tmp_path, run):
     assert "digging" in run("detect", site, "--model", tmp_path / "model").out
 
 
+@pytest.mark.slow
 def test_a_second_opinion_that_misnames_the_sites_threats_is_scored_so_and_turned_off(site, tmp_path):
     sound, stubborn, labels = daswatch.load_model(), daswatch.load_model(), site / "labels.csv"
     stubborn.second.network.head[1].bias.data[stubborn.threats.index("digging")] += 30
@@ -114,6 +115,7 @@ def test_the_frozen_method_leaves_the_encoder_as_the_autoencoder_made_it(site, t
 @pytest.mark.parametrize(
     ("preset", "parameters"), [("paper", 2155), pytest.param("paper-2band", 2119, marks=pytest.mark.slow)]
 )
+@pytest.mark.slow
 def test_the_papers_networks_train_and_detect(preset, parameters, tmp_path):
     """The fibre is short, since these networks score each window on its own."""
     walks = [Threat("footsteps", start_s, start_s + 25, 50, 20, 1.3) for start_s in (15, 80)]
@@ -148,6 +150,7 @@ def test_own_classes_and_bands_come_beside_the_old_ones(site, tmp_path):
     assert "digging" in {event.label for event in daswatch.detect(site, tmp_path / "model")}
 
 
+@pytest.mark.slow
 def test_a_false_alarm_renamed_background_in_the_events_file_is_unlearnt(site, tmp_path):
     found = daswatch.detect(site)
     false = next(event for event in found if event.label == "hammering")
@@ -199,6 +202,7 @@ def test_many_recordings_are_held_out_whole(tmp_path):
     assert (len(kept), len(held)) == (3, 1) and all(one.is_whole for one in kept + held)
 
 
+@pytest.mark.slow
 def test_tuning_resumes_after_its_finished_trials(site, tmp_path, run):
     with pytest.raises(Stop):
         daswatch.tune(site, site / "labels.csv", tmp_path / "model", 3, progress=stop_in("Searching", 0.7), **QUICK)

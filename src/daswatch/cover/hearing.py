@@ -30,7 +30,9 @@ MOST_RUNS = 20  # of deaf fibre; more, as in a downpour, are joined across their
 CLEARS_DB = 3.0  # a deaf stretch must get this much better, so that one near the line does not come and go
 # The quiet follows day and night, but not noise that builds up within the hour.
 QUIET_DB_PER_LOOK = 6 * LOOK_S / 3600
+# A fibre that was first heard in a storm finds its quiet sooner. A street's traffic may pause for minutes, and by more.
 MOST_NIGHTFALL_DB = 10.0
+NIGHTFALL_LOOKS = 225  # a quarter of an hour
 MOST_DAYBREAK_DB = 12.0  # over the quietest of the last days, which itself creeps up with the seasons
 SEASON_DB_PER_LOOK = 2 * LOOK_S / 86400
 SECOND_THOUGHTS_LOOKS = 900  # an hour; accepting again any sooner may be a slip
@@ -67,7 +69,7 @@ class Hearing:
 
     STATE = (
         *("looks_db", "middles_db", "tops_db", "quiet_db", "lowest_db", "excess_db", "deaf", "since_s"),
-        *("accepted_m", "excused", "excused_for", "since_gain"),
+        *("accepted_m", "excused", "excused_for", "since_gain", "hushed_for"),
     )
 
     def __init__(self, layout: Layout) -> None:
@@ -86,6 +88,7 @@ class Hearing:
         self.excused = np.zeros(stretches, bool)
         self.excused_for = 0
         self.since_gain = 0  # looks
+        self.hushed_for = 0  # looks in which the fibre has been far under its quiet
 
     def inherit(self, other: Hearing, is_alike: bool) -> None:
         """Take over, place by place, from another layout. Its levels hold only if it `is_alike` in rate and spacing."""
@@ -182,8 +185,12 @@ class Hearing:
             self.quiet_db = present_db
         rise_db = 0.0 if self.deaf.mean() > 0.5 else QUIET_DB_PER_LOOK  # or a deaf fibre would soon seem well again
         self.quiet_db += float(np.clip(present_db - self.quiet_db, -QUIET_DB_PER_LOOK, rise_db))
+        is_hushed = self.quiet_db > present_db + MOST_NIGHTFALL_DB
+        self.hushed_for = self.hushed_for + 1 if is_hushed else 0
+        if self.hushed_for > NIGHTFALL_LOOKS:
+            self.quiet_db = present_db + MOST_NIGHTFALL_DB
         self.lowest_db = min(self.lowest_db + SEASON_DB_PER_LOOK, self.quiet_db)
-        self.quiet_db = min(self.quiet_db, present_db + MOST_NIGHTFALL_DB, self.lowest_db + MOST_DAYBREAK_DB)
+        self.quiet_db = min(self.quiet_db, self.lowest_db + MOST_DAYBREAK_DB)
 
     def _follow_gain(self) -> None:
         """If the gain has stepped in the middle of the latest looks, bring all before it to the new gain."""
