@@ -36,9 +36,8 @@ SITES = 24
 PLACE_M = 150
 
 
-def beside_a_generator():
-    """A dig of 20 dB beside a generator of 25 to 50 dB, through `detect --site`. Each site is a fibre of its own."""
-    outcomes = Counter()
+def alarms_of(has_generator):
+    """For each site, those at the dig's place, through `detect --site`. Each site is a fibre of its own."""
     with tempfile.TemporaryDirectory() as work:
         fibres = ""
         for k in range(SITES):
@@ -46,7 +45,8 @@ def beside_a_generator():
             rng = np.random.default_rng(seed)
             site = Site.draw(seed, Layout(200, 6, 50))
             hum = Hum.draw(rng, site.ground, PLACE_M - 5, PLACE_M + 5)
-            generator = replace(hum, switched=False, offset_m=3, level_db=rng.uniform(25, 50))
+            level_db = rng.uniform(25, 50) if has_generator else -99
+            generator = replace(hum, switched=False, offset_m=3, level_db=level_db)
             scene = Scene(replace(site, hums=(generator,)), seed, 230, [Threat("digging", 190, 225, PLACE_M, 20)])
             write_scene(scene, Path(work, "day", str(k)))
             fibres += f'[[fibres]]\nname = "{k}"\nsource = {{ replay = "day/{k}" }}\n'
@@ -54,18 +54,26 @@ def beside_a_generator():
         command = [sys.executable, "-m", "daswatch", "detect", "day", "--site", "site.toml", "--out", "alarms.jsonl"]
         subprocess.run(command, cwd=work, check=True, capture_output=True)
         alarms = list(map(json.loads, Path(work, "alarms.jsonl").read_text().splitlines()))
-    for k in range(SITES):
-        own = [one for one in alarms if one["fibre"] == str(k) and one["position_m"] is not None]
-        here = [one for one in own if one["position_m"] - 30 <= PLACE_M <= one["end_position_m"] + 30]
-        is_found = any(one["events"] and one["end"] > "2026-03-14T09:03:15" for one in here)
-        is_deaf = any(one["class"] == "deaf_stretch" for one in here)
-        outcomes["found" if is_found else "missed", "a fault" if is_deaf else "no fault"] += 1
-    for (dig, fault), count in sorted(outcomes.items()):
-        print(f"The dig was {dig}, with {fault}, on {count} of {SITES} sites", flush=True)
+    placed = [one for one in alarms if one["position_m"] is not None]
+    here = [one for one in placed if one["position_m"] - 30 <= PLACE_M <= one["end_position_m"] + 30]
+    return [[one for one in here if one["fibre"] == str(k)] for k in range(SITES)]
+
+
+def outcome_of(alarms):
+    if any(one["events"] and one["end"] > "2026-03-14T09:03:15" for one in alarms):
+        return "found"
+    return "missed under a fault" if any(one["class"] == "deaf_stretch" for one in alarms) else "missed with no word"
+
+
+def beside_a_generator():
+    """A dig 20 dB over the noise floor, among traffic and weather, with and without a generator of 25 to 50 dB."""
+    outcomes = Counter(zip(*(map(outcome_of, alarms_of(has_one)) for has_one in (False, True)), strict=True))
+    for (without, beside), count in sorted(outcomes.items()):
+        print(f"Without the generator {without}, and with it {beside}: {count} of {SITES} sites", flush=True)
 
 
 def cost(length_m):
-    """The estimate, as a share of all the examining. Spot tests hold themselves to 8% of it."""
+    """The estimate, as a share of all the examining. Spot tests hold themselves to 3% of it."""
     block = daswatch.Block(busy_fibre(length_m, 20), rate_hz=1000, spacing_m=1.6)
     model = daswatch.load_model()
     site = file.Site.of_no_file()

@@ -123,7 +123,7 @@ def test_the_queue_leaves_out_what_is_judged_and_enter_belongs_to_the_focus(page
     page.keyboard.press("Tab")
     page.get_by_role("button", name="Label it fencing").dblclick()
     expect(page.locator(".labels .item")).to_contain_text(["2026-03-14 09:00:15"])
-    page.wait_for_function("document.querySelectorAll('.queue .item').length === 60")
+    expect(page.locator(".queue .item")).to_have_count(61)  # one was skipped
     (label,) = client.get("/api/labels").json()
     assert label["start"] == doubts[1]["start"]
     box = page.locator("canvas").bounding_box()

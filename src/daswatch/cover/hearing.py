@@ -21,6 +21,7 @@ LULL_SHARE = 0.25  # of the time, the noise is under the level by which a stretc
 
 # These were fitted to threats that were laid over simulated noise; benchmarks/sensitivity.py checks them.
 BAND_WEIGHTS = np.array([0.2, 0.5, 0.3])
+LOUDEST_WEIGHT = 0.25  # a loud tone hides more than its own band, so the mean power of the bands counts too
 HALF_FOUND_DB = 5.0  # a threat this far over the weighted noise is found half the time
 SPREAD_DB = 3.5  # of the logistic curve
 MOST_FOUND = 0.97
@@ -38,10 +39,10 @@ SEASON_DB_PER_LOOK = 2 * LOOK_S / 86400
 SECOND_THOUGHTS_LOOKS = 900  # an hour; accepting again any sooner may be a slip
 # A step of the interrogator's gain is sudden, and leaves the pattern and the spectrum of the noise as they were.
 GAIN_LOOKS = 5
-LEAST_GAIN_DB = 3.0
+LEAST_GAIN_DB = 8.0  # a street falls quiet by smaller steps, and those of gain leave enough margin
 SUDDEN_SHARE = 0.6
 SAME_PATTERN_DB = 3.0
-SAME_SPECTRUM_DB = 6.0
+SAME_SPECTRUM_DB = 4.0
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,8 @@ class Hearing:
         """One look at `noise_db[band, stretch]`. Only the channels in the mask `heard` count."""
         is_heard = 2 * np.add.reduceat(heard.astype(np.int32), self.edges[:-1]) > np.diff(self.edges)
         noise_db = np.where(is_heard, noise_db, np.nan)
-        weighted_db = BAND_WEIGHTS @ noise_db[noise.THREAT_BANDS]
+        mean_db = noise.total_db(noise_db) - 10 * np.log10(len(BAND_WEIGHTS))
+        weighted_db = (1 - LOUDEST_WEIGHT) * BAND_WEIGHTS @ noise_db[noise.THREAT_BANDS] + LOUDEST_WEIGHT * mean_db
         self.looks_db = np.vstack([self.looks_db[1 - KEPT_LOOKS :], weighted_db], dtype=np.float32)
         self.middles_db = np.append(self.middles_db[1 - KEPT_LOOKS :], noise.of_the_fibre_db(noise_db))
         self.tops_db = np.append(self.tops_db[1 - KEPT_LOOKS :], typical(noise_db[noise.TOP_BAND]))

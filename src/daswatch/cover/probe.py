@@ -12,7 +12,7 @@ from daswatch.io.signatures import SIGNED_CHANNELS, memorable, row_signatures, s
 from daswatch.types import Block
 
 TICK_S = 0.5
-LOOK_S = 4.0  # between looks at the noise, which then cost a hundredth of what detection does
+LOOK_S = 4.0  # between looks at the noise, which then cost a twentieth of what detection does
 PROBED_ROWS = (
     24  # of a tick; they give a channel's level to 1.3 dB, at any rate, for a small share of the filters' cost
 )

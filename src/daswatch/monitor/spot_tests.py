@@ -19,7 +19,7 @@ from daswatch.io.reading import join_blocks, within
 from daswatch.types import Block, Json
 
 EVERY_S = 300.0  # of data
-MOST_BUSY_SHARE = 0.08  # of the time that the fibre's own examination has taken
+MOST_BUSY_SHARE = 0.03  # of the time that the fibre's own examination has taken
 MOST_BYTES = 32 * 2**20  # of a copy; a fibre that is sampled more densely gets a shorter one
 # A test is as strong as the map says is found half the time, and the correction steps against its outcome.
 FIRST_STEP_DB = 3.0
