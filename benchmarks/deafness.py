@@ -36,14 +36,14 @@ SITES = 24
 PLACE_M = 150
 
 
-def alarms_of(has_generator):
+def alarms_of(length_m, has_generator):
     """For each site, those at the dig's place, through `detect --site`. Each site is a fibre of its own."""
     with tempfile.TemporaryDirectory() as work:
         fibres = ""
         for k in range(SITES):
             seed = FIRST_SEED + 41_000 + k
             rng = np.random.default_rng(seed)
-            site = Site.draw(seed, Layout(200, 6, 50))
+            site = Site.draw(seed, Layout(200, 6, length_m // 6))
             hum = Hum.draw(rng, site.ground, PLACE_M - 5, PLACE_M + 5)
             level_db = rng.uniform(25, 50) if has_generator else -99
             generator = replace(hum, switched=False, offset_m=3, level_db=level_db)
@@ -65,11 +65,11 @@ def outcome_of(alarms):
     return "missed under a fault" if any(one["class"] == "deaf_stretch" for one in alarms) else "missed with no word"
 
 
-def beside_a_generator():
+def beside_a_generator(length_m):
     """A dig 20 dB over the noise floor, among traffic and weather, with and without a generator of 25 to 50 dB."""
-    outcomes = Counter(zip(*(map(outcome_of, alarms_of(has_one)) for has_one in (False, True)), strict=True))
+    outcomes = Counter(zip(*(map(outcome_of, alarms_of(length_m, has_one)) for has_one in (False, True)), strict=True))
     for (without, beside), count in sorted(outcomes.items()):
-        print(f"Without the generator {without}, and with it {beside}: {count} of {SITES} sites", flush=True)
+        print(f"{length_m} m: {without} without the generator, and {beside} with it, on {count} of {SITES}", flush=True)
 
 
 def cost(length_m):
@@ -97,4 +97,5 @@ if __name__ == "__main__":
     print(machine())
     cost(2000)
     cost(20_000)
-    beside_a_generator()
+    beside_a_generator(300)
+    beside_a_generator(900)
