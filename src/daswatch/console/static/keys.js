@@ -33,7 +33,7 @@ function pressCharacter(event, command) {
     return dropPending();
   }
   event.preventDefault();
-  commandedAt = event.timeStamp;
+  if (command.changes || command.movesOn) commandedAt = event.timeStamp;
   if (command.changes || (command.movesOn && pending.length)) {
     pending.push(command);
     clearTimeout(timer);
