@@ -104,13 +104,16 @@ def showing(folder):
 def history(folder):
     rng, store, port = random.Random(0), Store(folder / "site.db", write=True), free_port()
     store.database.open()
+    place = {"position_m": 1200.5, "end_position_m": 1310.5, "latitude": 59.9012345, "longitude": 10.7012345}
+    alike = place | {"score": 0.9, "model": 16 * "0", "alarm": None, "reason": "harmless" * 15}
     for first in range(0, 1_000_000, 100_000):
         rows = [
             {
                 "id": f"{rng.getrandbits(64):016x}",
                 "start": iso(START + timedelta(seconds=30 * k)),
-                "reason": "harmless" * 35,
+                "end": iso(START + timedelta(seconds=30 * k + 9)),
             }
+            | alike
             | {"class": "digging" if rng.random() < 0.001 else "vehicle", "zone": rng.choice(["Yard", "Road", None])}
             for k in range(first, first + 100_000)
         ]

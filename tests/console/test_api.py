@@ -2,6 +2,7 @@ import csv
 import io
 import shutil
 import ssl
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from helpers import noise
 from PIL import Image
 from receivers import make_certificate, wait_for
 from scipy.io import wavfile
-from sites import site_file, write_files
+from sites import site_file, stored, write_files
 
 
 def waterfall(client, **query):
@@ -87,6 +88,18 @@ def test_a_route_that_no_samples_come_from_is_blind(start, tmp_path):
         console.examined(12)
         (line,) = console.client("viewer").get("/api/live").json()["line"]
     assert [(one["state"], one["to_m"]) for one in line["stretches"]] == [("watched", 295), ("blind", 5000)]
+
+
+def test_a_store_of_the_first_release_is_served_whole(start, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "stored" / "1" / "north.db", tmp_path)
+    with start(tmp_path, source="") as console:
+        client = console.client("viewer")
+        for table in ("events", "alarms"):
+            rows = client.get(f"/api/{table}").json()[::-1]
+            assert rows and all(
+                row.items() >= kept.items() for row, kept in zip(rows, stored(tmp_path, table), strict=True)
+            )
+        assert all(client.get(f"/api/alarms/{row['id']}").json()["history"] for row in rows)
 
 
 def test_the_typed_rows_have_every_key_of_the_store(console):
