@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Literal
@@ -87,6 +87,7 @@ class FibreOverview:
     events: list[Event]
     examined_s: float
     busy_s: float
+    is_behind: bool
 
     @property
     def name(self) -> str | None:
@@ -98,10 +99,13 @@ class FibreOverview:
         if self.health.source != "receiving" or not self.entries:
             detail = NOT_HEARD.get(self.health.source, "its samples are not being examined")
             return [Stretch(min(ends_m), max(ends_m), "blind", detail)]
-        if self.health.overdue:
-            return [Stretch(min(ends_m), max(ends_m), "waiting", "its data is later than usual")]
         second = (now or self.now or datetime.now(UTC)).replace(microsecond=0)
         stretches = [*line_of(self.entries, _silenced_by(self.rules, second)), *self._beyond_the_ledger()]
+        if self.health.overdue or self.is_behind:
+            detail = "its data waits to be examined" if self.is_behind else "its data is later than usual"
+            stretches = [
+                replace(one, state="waiting", detail=detail) if one.state == "watched" else one for one in stretches
+            ]
         return sorted(stretches, key=lambda stretch: stretch.from_m)
 
     def _beyond_the_ledger(self) -> Iterator[Stretch]:
@@ -205,7 +209,8 @@ def _of_fibre(monitor: Monitor, fibre: MonitoredFibre) -> FibreOverview:
     )
     events = [event for event in (*fibre.finished, *fibre.account.active) if event.label in rules.watched]
     layouts = [recent.layout for recent in fibre.shown]
-    return FibreOverview(rules, health, fibre.now, layouts, entries, events, fibre.examined_s, fibre.busy_s)
+    is_behind = bool(source and source.behind)
+    return FibreOverview(rules, health, fibre.now, layouts, entries, events, fibre.examined_s, fibre.busy_s, is_behind)
 
 
 def _source_state(monitor: Monitor, fibre: MonitoredFibre) -> SourceState:
