@@ -28,7 +28,7 @@ def main(km=4, minutes=40):
         os.chdir(folder)
         samples, files = busy_fibre(1000 * km, 60), [Path(folder, f"{k}.h5") for k in range(minutes)]
         for k, path in enumerate(files):
-            write_prodml(path, daswatch.Block(samples, 1000, 1.6, EPOCH + timedelta(minutes=k)), 10)
+            write_prodml(path, daswatch.Block(samples, 1000, 1.6, EPOCH + timedelta(minutes=k)))
 
         def rate_km(**means):
             daswatch.detect(files[:4], **means)

@@ -87,7 +87,7 @@ daswatch.detect(daswatch.Block(next(daswatch.read_blocks(sys.argv[1])).samples[:
 start = time.perf_counter(); daswatch.detect(sys.argv[1]); print(time.perf_counter() - start)"""
     command = "import sys; from daswatch.cli import app; app(['detect', sys.argv[1]], standalone_mode=False)"
     with tempfile.TemporaryDirectory() as folder:
-        write_prodml(path := Path(folder, "long.h5"), Block(samples, 1000, 1.6), 10)
+        write_prodml(path := Path(folder, "long.h5"), Block(samples, 1000, 1.6))
         _, _, printed = run_python(code, path)
         whole_s, peak_mb, _ = run_python(command, path)
     return samples.shape[1] * 1.6 / 1000 * len(samples) / 1000 / float(printed[0]), whole_s, peak_mb

@@ -81,10 +81,10 @@ def paper_chain(trace, network):
 def functions():
     for size, (length_m, seconds, rate_hz, spacing_m) in SIZES.items():
         block = daswatch.Block(busy_fibre(length_m, seconds, rate_hz, spacing_m), rate_hz, spacing_m, EPOCH)
-        write_prodml(one := Path(f"{size}.h5"), block, 10)
+        write_prodml(one := Path(f"{size}.h5"), block)
         (folder := Path(f"{size}-files")).mkdir()
         for first in range(0, len(block.samples), rate_hz // 5):
-            write_prodml(folder / f"{first}.h5", block.cut(first, first + rate_hz // 5), 10)
+            write_prodml(folder / f"{first}.h5", block.cut(first, first + rate_hz // 5))
         count, length = (1, 2500) if size == "small" else (64, 10_000)
         traces, files = np.random.default_rng(0).standard_normal((count, length)), list(folder.iterdir())
         labels = [

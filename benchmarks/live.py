@@ -116,7 +116,7 @@ def kills(folder, times=100):
     def write(until):
         nonlocal written
         for written in range(written + 1, min(until, len(files)) + 1):  # noqa: B020
-            write_prodml(incoming / f"{written}.h5", files[written - 1], 10)
+            write_prodml(incoming / f"{written}.h5", files[written - 1])
 
     for k in range(1, times + 1):
         for hook in hooks:
@@ -128,7 +128,7 @@ def kills(folder, times=100):
             wait_for(lambda: any("Watching" in line for line in process.log))
             time.sleep(rng.uniform(1, 7))  # across the loading of the kernels, the first alarms and a checkpoint
     quiet = Scene(scene.site, 0, 90, traffic=False, weather=False, start=whole.end)  # in which the last alarms end
-    write_prodml(incoming / "end.h5", join_blocks(quiet.blocks()), 10)
+    write_prodml(incoming / "end.h5", join_blocks(quiet.blocks()))
     for hook in hooks:
         hook.stop()
         hook.start()
@@ -214,9 +214,7 @@ def day(folder, hours=24):
     samples = np.concatenate([block.samples for block in scene.blocks()])
     (folder / "in").mkdir()
     for k in range(6 * hours):
-        write_prodml(
-            folder / "in" / f"{k}.h5", Block(samples + k / 1000, 200, 6, START + timedelta(seconds=600 * k)), 10
-        )
+        write_prodml(folder / "in" / f"{k}.h5", Block(samples + k / 1000, 200, 6, START + timedelta(seconds=600 * k)))
     with monitor(site_file(folder, 'replay = "in"\nspeed = inf')) as process:
         began, marks = time.monotonic(), []
         while not any("has ended" in line for line in process.log):
@@ -232,7 +230,7 @@ def full(folder, disk):
         raise SystemExit(f"{disk} is on a file system of over 1 GiB; mount a small one")
     scene = plan_scene(9, duration_s=400, length_m=600, rate_hz=200, spacing_m=6, threats=8)
     whole = Block.of(np.concatenate([block.samples for block in scene.blocks()]), scene.layout, scene.start)
-    write_prodml(folder / "all.h5", whole, 10)
+    write_prodml(folder / "all.h5", whole)
     with Webhook() as hook, tempfile.TemporaryDirectory(dir=disk) as home:
         with monitor(site_file(Path(home), f'replay = "{folder / "all.h5"}"\nspeed = 15', hook)) as process:
             time.sleep(4)

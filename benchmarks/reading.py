@@ -1,8 +1,9 @@
 """Reading beside the plain way and beside DASCore's spool. Files are in the page cache.
 
-python benchmarks/reading.py
+python benchmarks/reading.py [FORMAT...]
 """
 
+import shutil
 import sys
 import tempfile
 import time
@@ -18,6 +19,8 @@ import pandas
 import scipy.io
 import scipy.io.wavfile
 import segyio
+import xarray
+import zarr
 from common import machine, run_python, seconds
 
 import daswatch
@@ -45,7 +48,10 @@ PLAIN = {
     ".npy": np.load,
     ".npz": lambda path: np.load(path)["data"],
     ".mat": lambda path: largest_dataset(path) if h5py.is_hdf5(path) else scipy.io.loadmat(path),
-    ".csv": lambda path: pandas.read_csv(path, header=None).to_numpy(),
+    ".nc": lambda path: largest_dataset(path) if h5py.is_hdf5(path) else xarray.load_dataarray(path),
+    ".zarr": lambda path: max(zarr.open(path).array_values(), key=lambda array: array.size)[...],
+    ".csv": lambda path: pandas.read_csv(path).to_numpy(),
+    ".tsv": lambda path: pandas.read_csv(path, sep="\t", encoding="utf-16").to_numpy(),
     ".wav": scipy.io.wavfile.read,
     ".tdms": lambda path: np.fromfile(path, np.uint8),
     ".sgy": segy_traces,
@@ -55,26 +61,31 @@ import sys, ast, daswatch
 print(sum(len(block.samples) for block in daswatch.read_blocks(sys.argv[1], **ast.literal_eval(sys.argv[2]))))"""
 
 
-def large_files(folder):
+def size_mb(path):
+    return sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path])) / 1e6
+
+
+def large_files(names):
     print("| Format | MB | `read` | `read_blocks` | Peak MB, a tenth as long | Peak MB |\n|---|--:|--:|--:|--:|--:|")
     full = noise(60, 2000, 1000)
-    for name, form in FORMATS.items():
-        if name in ("npy, big-endian", "TDMS, in segments"):
-            continue
-        block = replace(full, samples=full.samples[:, :300]) if name in ("CSV", "npz, compressed") else full
+    for name in names:
+        form = FORMATS[name]
+        is_slow = form.suffix in (".csv", ".tsv") or name == "npz, compressed"
+        block = replace(full, samples=full.samples[:, :100]) if is_slow else full
+        folder = Path(tempfile.mkdtemp())
         hints = {key: value for key, value in form.hints(block).items() if key != "start"}
         path, short = form.write(folder / "long", block), form.write(folder / "short", block.cut(0, 6000))
-        repeats = 1 if name in ("CSV", "npz, compressed") else 3
+        repeats = 1 if is_slow else 3
         plain_s = seconds(lambda p=path, f=form: PLAIN[f.suffix](p), repeats)
         whole_s = seconds(lambda p=path, h=hints: daswatch.read(p, **h), repeats)
         sliced_s = seconds(lambda p=path, h=hints: sum(1 for _ in daswatch.read_blocks(p, **h)), repeats)
         peaks = [run_python(STREAM, one, hints)[1] for one in (short, path)]
         print(
-            f"| {name} | {path.stat().st_size / 1e6:.0f} | {whole_s / plain_s:.2f} | {sliced_s / plain_s:.2f} | "
+            f"| {name} | {size_mb(path):.0f} | {whole_s / plain_s:.2f} | {sliced_s / plain_s:.2f} | "
             f"{peaks[0]:.0f} | {peaks[1]:.0f} |",
             flush=True,
         )
-        path.unlink(), short.unlink()
+        shutil.rmtree(folder)
 
 
 def many_files(folder, name, count=1000):
@@ -97,8 +108,7 @@ def many_files(folder, name, count=1000):
 if __name__ == "__main__":
     print(machine())
     warnings.simplefilter("ignore")
-    with tempfile.TemporaryDirectory() as scratch:
-        large_files(Path(scratch))
-    for kind in ("PRODML", "OptoDAS", "Silixa HDF5"):
+    large_files(sys.argv[1:] or [name for name in FORMATS if name not in ("npy, big-endian", "TDMS, in segments")])
+    for kind in () if sys.argv[1:] else ("PRODML", "OptoDAS", "Silixa HDF5"):
         with tempfile.TemporaryDirectory() as scratch:
             many_files(Path(scratch), kind)

@@ -1,6 +1,6 @@
 """Make the bundled model from simulated data alone. It resumes if it is stopped.
 
-python scripts/train_bundled.py WORK_FOLDER [--out MODEL_FOLDER] [--device cuda] [--start MODEL_FOLDER] [--parts PART...]
+python scripts/train_bundled.py WORK_FOLDER [--out MODEL] [--device cuda] [--start MODEL] [--parts PART...]
 """
 
 import argparse
@@ -58,7 +58,7 @@ SCENES = {
     railway_scene: range(320_000, 320_450),
     articulated_scene: range(330_000, 330_450),
     alike_scene: range(340_000, 341_500),
-    misleading_scene: range(350_000, 350_500),
+    misleading_scene: range(350_000, 350_300),
     long_scene: range(360_000, 360_300),
     trial_scene: range(370_000, 370_300),
 }
@@ -92,7 +92,7 @@ RUNS = {
     ),
     "all_kinds": Run(Schedule(105_000, 0.0025, checks=105), batch=2, shares_from={0: ALL_KINDS}),
     "nuisances": Run(
-        Schedule(24_000, 0.0012, checks=24), batch=2, shares_from={0: ALL_KINDS | NUISANCES}, most_scenes=450
+        Schedule(20_000, 0.0012, checks=20), batch=2, shares_from={0: ALL_KINDS | NUISANCES}, most_scenes=300
     ),
 }
 SECOND = "second"

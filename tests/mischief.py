@@ -258,7 +258,7 @@ class Folder:
 
     def send(self, name, blocks):
         for k, block in enumerate(blocks):
-            write_prodml(self.folder / ".part", block, 10)
+            write_prodml(self.folder / ".part", block)
             (self.folder / ".part").rename(self.folder / f"{name}-{k}.h5")
 
     def wait(self, fibre):

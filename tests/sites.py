@@ -24,7 +24,7 @@ def write_files(folder, block, seconds=10, only=None):
     size = round(seconds * block.rate_hz)
     for k, first in enumerate(range(0, len(block.samples), size)):
         if only is None or k in only:
-            write_prodml(folder / ".part", block.cut(first, first + size), 10)
+            write_prodml(folder / ".part", block.cut(first, first + size))
             (folder / ".part").rename(folder / f"part{k}.h5")
 
 

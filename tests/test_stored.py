@@ -29,7 +29,7 @@ def test_a_model_of_version_1_gives_the_scores_that_it_gave():
 
 
 def test_a_label_table_of_version_1(tmp_path):
-    write_prodml(tmp_path / "a.h5", noise(), 10)
+    write_prodml(tmp_path / "a.h5", noise())
     labels = SiteData.open(tmp_path / "a.h5", FIRST / "labels.csv", Hints()).all_labels
     assert [(one.label, one.start, one.end) for one in labels] == [
         ("background", at(0), at(6)),

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import h5py
+import hdf5plugin
 import numpy as np
+import pytest
 import scipy.io
 import scipy.io.wavfile
 import segyio
@@ -29,21 +31,23 @@ def fill(node, values):
 
 
 def prodml(path, block):
-    write_prodml(path, block, 10)
+    write_prodml(path, block)
 
 
-def prodml_compressed(path, block):
+def prodml_compressed(path, block, compression=None):
     """Chunked, compressed and channel-major."""
     prodml(path, block)
     with h5py.File(path, "r+") as file:
         raw = file["Acquisition/Raw[0]"]
         del raw["RawData"]
         chunks = (block.layout.channels, min(len(block.samples), 250))
-        data = raw.create_dataset("RawData", data=block.samples.T, chunks=chunks, compression="lzf")
+        data = raw.create_dataset(
+            "RawData", data=block.samples.T, chunks=chunks, **(compression or {"compression": "lzf"})
+        )
         data.attrs["Dimensions"] = np.array([b"locus", b"time"])
 
 
-def optodas(path, block, every=5, channels=None):
+def optodas(path, block, every=5, channels=None, version=8):
     step_m = block.spacing_m / every
     kept = (
         round(block.first_channel_m / step_m) + every * np.arange(block.layout.channels)
@@ -51,7 +55,7 @@ def optodas(path, block, every=5, channels=None):
         else channels
     )
     with h5py.File(path, "w") as file:
-        fill(file, {"data": block.samples, "fileVersion": 8, "acqSpec/rate": 1, "cableSpec/length": 1})
+        fill(file, {"data": block.samples, "fileVersion": version, "acqSpec/rate": 1, "cableSpec/length": 1})
         head = file.create_group("header")
         fill(
             head,
@@ -93,13 +97,96 @@ def febus(path, block, block_s=1):
         )
 
 
+def febus_old(path, block, jitter_s=0.012):
+    """Blocks of a second that do not overlap, with nothing but their times to say so."""
+    blocks = block.samples.reshape(-1, round(block.rate_hz), block.layout.channels)
+    late_s = jitter_s * np.sin(2.0 * np.arange(len(blocks)))
+    with h5py.File(path, "w") as file:
+        file["unit/Source1/time"] = [block.start.timestamp() + np.arange(len(blocks)) + late_s]
+        file["unit/Source1/Zone1/SR"] = blocks
+        file["unit/Source1/Zone1"].attrs.update(
+            SamplingRate=[block.rate_hz],
+            Extent=[0, block.layout.channels - 1, 0, blocks.shape[1] - 1, 0, 0],
+            Spacing=[block.spacing_m, 1, 1],
+            Origin=[block.first_channel_m, 0, 0],
+        )
+
+
+def daspy(path, block):
+    """Like PRODML, but channel-major without saying so, and with a stamp too many."""
+    with h5py.File(path, "w") as file:
+        raw = file.create_group("Acquisition/Raw[0]")
+        raw.parent.attrs.update(
+            NumberOfLoci=block.layout.channels, SpatialSamplingInterval=block.spacing_m, GaugeLength=-1
+        )
+        raw.attrs["OutputDataRate"] = block.rate_hz
+        raw.create_dataset("RawData", data=block.samples.T).attrs["PartStartTime"] = (
+            f"{block.start:%Y-%m-%dT%H:%M:%S.%fZ}"
+        )
+        step_s = (block.start.timestamp() + 1 / block.rate_hz) - block.start.timestamp()
+        raw["RawDataTime"] = ((block.start.timestamp() + step_s * np.arange(len(block.samples) + 1)) * 1e6).astype(int)
+
+
+def ai4eps(path, block):
+    with h5py.File(path, "w") as file:
+        facts = {"dt_s": 1 / block.rate_hz, "dx_m": block.spacing_m, "begin_time": block.start.isoformat()}
+        file.create_dataset("data", data=block.samples.T).attrs.update(facts, unit="microstrain/s")
+
+
+def h5_attributes(path, block):
+    with h5py.File(path, "w") as file:
+        file["run/das"] = block.samples
+        file.attrs.update({"Sampling rate [kHz]": block.rate_hz / 1000, "t0": block.start.timestamp()})
+        file["run"].attrs.update(dx=block.spacing_m / 0.3048, dx_units="ft", start_distance_m=block.first_channel_m)
+
+
+def labelled(block):
+    import xarray
+
+    axes = {"distance": block.layout.positions_m, "time": nanoseconds(block).astype("datetime64[ns]")}
+    return xarray.DataArray(block.samples.T, axes, name="strain_rate")
+
+
+def xarray_zarr(path, block):
+    labelled(block).to_zarr(path, mode="w", consolidated=False)
+
+
+def plain_zarr(path, block):
+    import zarr
+
+    group = zarr.create_group(path, zarr_format=2, overwrite=True)
+    group.create_array("data", data=block.samples, chunks=(100, block.layout.channels))
+    group.create_array("time", data=seconds(block))
+    group.create_array("distance", data=block.layout.positions_m)
+
+
+def xdas_netcdf(path, block, kind="interpolated"):
+    xdas = pytest.importorskip("xdas")
+    count, channels = block.samples.shape
+    first, second = nanoseconds(block)[:2].astype("datetime64[ns]")
+    axes = {
+        "time": xdas.coordinates.Coordinate[kind].from_block(first, count, second - first, dim="time"),
+        "distance": xdas.coordinates.Coordinate[kind].from_block(
+            float(block.first_channel_m), channels, float(block.spacing_m), dim="distance"
+        ),
+    }
+    xdas.DataArray(block.samples, axes).to_netcdf(path)
+
+
+def timed_csv(path, block, encoding="utf-8", delimiter=","):
+    stamps = np.datetime_as_string(nanoseconds(block).astype("datetime64[ns]"), "us", "UTC")
+    rows = [[stamp, *(f"{value:.9g}" for value in row)] for stamp, row in zip(stamps, block.samples, strict=True)]
+    heading = ["time", *(f"ch{k}" for k in range(block.layout.channels))]
+    path.write_text("".join(delimiter.join(row) + "\n" for row in (heading, *rows)), encoding)
+
+
 def terra15(path, block, product="strain_rate", unit="1/s"):
     with h5py.File(path, "w") as file:
         file.attrs.update(
             acoustic_bandwidth_end=1,
             amplifier_incoming_current=1,
             file_start_computer_time=1,
-            file_version=5,
+            file_version=7,
             data_product=product,
             data_product_units=unit,
             sensing_range_start=block.first_channel_m,
@@ -114,7 +201,7 @@ def terra15(path, block, product="strain_rate", unit="1/s"):
 
 def ap_sensing(path, block):
     with h5py.File(path, "w") as file:
-        file.attrs.update(AppVersion="1", FileVersion=10, OpticalChannelNumber=1)
+        file.attrs.update(AppVersion="1", FileVersion=11, OpticalChannelNumber=1)
         file["DAS"] = block.samples
         file.create_group("Interrogator")
         end_m = block.first_channel_m + block.layout.length_m
@@ -231,8 +318,9 @@ def tdms(path, block, segments=1, interleaved=True):
             file.write((part if interleaved else part.T).tobytes())
 
 
-def segy(path, block):
+def segy(path, block, endian="big", **fields):
     spec = segyio.spec()
+    spec.endian = endian
     spec.format, spec.samples, spec.tracecount = (
         5,
         np.arange(len(block.samples)) * 1000 / block.rate_hz,
@@ -247,7 +335,7 @@ def segy(path, block):
         field.SecondOfMinute: start.second,
         field.TRACE_SAMPLE_INTERVAL: round(1e6 / block.rate_hz),
         field.TRACE_SAMPLE_COUNT: len(block.samples),
-    }
+    } | {getattr(field, name): value for name, value in fields.items()}
     with segyio.create(path, spec) as file:
         for k, trace in enumerate(np.ascontiguousarray(block.samples.T, np.float32)):
             file.header[k], file.trace[k] = header, trace
@@ -312,7 +400,23 @@ BARE = "rate spacing first start"
 FORMATS = {
     "PRODML": Format(".h5", prodml),
     "PRODML, compressed": Format(".h5", prodml_compressed),
+    "PRODML, Zstandard": Format(".h5", lambda path, block: prodml_compressed(path, block, hdf5plugin.Zstd())),
+    "PRODML, Blosc": Format(".h5", lambda path, block: prodml_compressed(path, block, hdf5plugin.Blosc())),
+    "DASPy": Format(".h5", daspy, "first"),
+    "AI4EPS": Format(".h5", ai4eps, "first"),
+    "HDF5 with attributes": Format(".h5", h5_attributes),
+    "xarray": Format(".nc", lambda path, block: labelled(block).to_netcdf(path, engine="h5netcdf")),
+    "xarray, NetCDF 3": Format(".nc", lambda path, block: labelled(block).to_netcdf(path, engine="scipy")),
+    "xdas": Format(".nc", xdas_netcdf),
+    "xdas, sampled": Format(".nc", lambda path, block: xdas_netcdf(path, block, "sampled")),
+    "Zarr from xarray": Format(".zarr", xarray_zarr),
+    "Zarr 2": Format(".zarr", plain_zarr),
+    "Febus, older": Format(".h5", febus_old),
+    "SEG-Y, little-endian": Format(".sgy", lambda path, block: segy(path, block, "little"), "spacing first"),
+    "CSV with times": Format(".csv", timed_csv, "spacing first"),
+    "Unicode text": Format(".tsv", lambda path, block: timed_csv(path, block, "utf-16", "\t"), "spacing first"),
     "OptoDAS": Format(".hdf5", optodas),
+    "OptoDAS 12": Format(".hdf5", lambda path, block: optodas(path, block, version=12)),
     "Febus": Format(".h5", febus),
     "Terra15": Format(".hdf5", terra15),
     "AP Sensing": Format(".hdf5", ap_sensing),

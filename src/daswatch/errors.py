@@ -25,6 +25,14 @@ class NotARecordingError(InputError):
     """A file is some other table. In a folder of recordings it is passed over."""
 
 
+class NotWaveformsError(InputError):
+    """An array holds spectra, temperatures or some other product that is no waveform."""
+
+
+class UnevenAxisError(InputError):
+    """A file's times or distances do not rise in even steps."""
+
+
 class NotExaminedError(InputError):
     """The data was read, but is too short, too slow or too dead for the model to judge."""
 

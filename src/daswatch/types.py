@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from daswatch.errors import InputError
+from daswatch.limits import MAX_CHANNELS, MAX_LENGTH_M, MAX_RATE_HZ, MAX_SPACING_M, MIN_SPACING_M
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 UNDATED = datetime(1970, 1, 1, tzinfo=UTC)  # told from the epoch by identity
@@ -48,9 +49,6 @@ Severity = Literal["low", "medium", "high", "critical"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 Json = dict[str, Any]
 
-MAX_CHANNELS = 500_000
-MAX_RATE_HZ = 100_000.0
-MAX_LENGTH_M = 2_000_000.0
 SATURATED_SHARE = 0.5  # a loud blow may clip a few samples; that must not blind the channels beside it
 
 Progress = Callable[[str, float], None]  # is told a stage of the work, and the share of it that is done
@@ -88,20 +86,24 @@ def slip_samples(late_s: float, rate_hz: float) -> int:
 
 @dataclass(frozen=True)
 class Layout:
-    """How a recording samples time and fibre."""
+    """How a recording samples time and fibre. The gauge length and the samples' unit are only passed on."""
 
     rate_hz: float
     spacing_m: float
     channels: int
     first_channel_m: float = 0.0
+    gauge_m: float | None = field(default=None, compare=False, repr=False)
+    unit: str = field(default="", compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 < self.rate_hz <= MAX_RATE_HZ:
             raise InputError(f"a sample rate of {self.rate_hz:g} Hz is not between 0 and {MAX_RATE_HZ:,.0f} Hz")
         if not 0 < self.channels <= MAX_CHANNELS:
             raise InputError(f"{self.channels:,} channels is not between 1 and {MAX_CHANNELS:,}")
-        if not self.spacing_m > 0:
-            raise InputError(f"the channel spacing must be above 0 m, not {self.spacing_m:g}")
+        if not MIN_SPACING_M <= self.spacing_m <= MAX_SPACING_M:
+            raise InputError(
+                f"the channel spacing must be between {MIN_SPACING_M:g} and {MAX_SPACING_M:g} m, not {self.spacing_m:g}"
+            )
         if not abs(self.first_channel_m) + self.length_m <= MAX_LENGTH_M:
             raise InputError(
                 f"{self.channels:,} channels {self.spacing_m:g} m apart, from {self.first_channel_m:g} m, "
@@ -142,7 +144,7 @@ class Block:
     """An unbroken run of strain-rate samples, in any unit.
 
     `samples` is [time, channel]. `bad_channels` is a mask, [channel], true where a channel must be ignored.
-    A block with no `start` follows the one before it.
+    A block with no `start` follows the one before it. The gauge length and the unit are there if the source gave them.
     """
 
     samples: np.ndarray = field(repr=False)
@@ -151,6 +153,8 @@ class Block:
     start: datetime = UNDATED
     first_channel_m: float = 0.0
     bad_channels: np.ndarray | None = field(default=None, repr=False)
+    gauge_m: float | None = field(default=None, repr=False)
+    unit: str = field(default="", repr=False)
     layout: Layout = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -163,7 +167,14 @@ class Block:
             samples = np.where(np.ma.getmaskarray(self.samples), np.nan, samples)
         if not isinstance(self.start, datetime):
             raise InputError(f"start must be a datetime, not {type(self.start).__name__}")
-        layout = Layout(float(self.rate_hz), float(self.spacing_m), samples.shape[1], float(self.first_channel_m))
+        layout = Layout(
+            float(self.rate_hz),
+            float(self.spacing_m),
+            samples.shape[1],
+            float(self.first_channel_m),
+            self.gauge_m,
+            self.unit,
+        )
         object.__setattr__(self, "samples", samples)
         object.__setattr__(self, "start", as_utc(self.start))
         object.__setattr__(self, "layout", layout)
@@ -173,9 +184,22 @@ class Block:
                 raise InputError(f"bad_channels must be {layout.channels} booleans, one for each channel")
             object.__setattr__(self, "bad_channels", mask)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy of `UNDATED` is only the epoch, so it is left out, and the class's default stands in for it."""
+        return {name: value for name, value in vars(self).items() if value is not UNDATED}
+
     @classmethod
-    def of(cls, samples: np.ndarray, layout: Layout, start: datetime) -> Block:
-        return cls(samples, layout.rate_hz, layout.spacing_m, start, layout.first_channel_m)
+    def of(cls, samples: np.ndarray, layout: Layout, start: datetime, bad_channels: np.ndarray | None = None) -> Block:
+        return cls(
+            samples,
+            layout.rate_hz,
+            layout.spacing_m,
+            start,
+            layout.first_channel_m,
+            bad_channels,
+            layout.gauge_m,
+            layout.unit,
+        )
 
     @property
     def duration_s(self) -> float:

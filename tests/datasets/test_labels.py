@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 import daswatch
 from daswatch import InputError, Label
-from daswatch.datasets import cells
 from daswatch.datasets.labels import read_labels
 from daswatch.datasets.sheets import Sheet
 from daswatch.datasets.targets import FULL, UNLABELLED, background_of, draw_targets, target_shape
@@ -17,6 +16,7 @@ from daswatch.features.grid import FeatureSpec
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.io.recordings import open_recordings
+from daswatch.io.tables import numbers
 
 HEADER = "file,class,start,end,position_m,end_position_m\n"
 CLEAN = [("footsteps", at(12.5), at(48), 1200, 1255.5), ("digging", at(70), at(110), 1500, 1500)]
@@ -62,7 +62,7 @@ def test_times_without_a_zone_follow_the_timezone_option(site):
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (",digging,03/04/2026 09:01:10,03/04/2026 09:01:50,1500", "could be swapped"),
+        (",digging,03/04/2026 09:01:10,03/04/2026 09:01:50,1500", "outside the recording"),
         (",digging,14/03/2026 09:01,14/03/2026 09:02,1500", "with seconds"),
         (",digging,2026-03-14 09:01:10 XYZ,2026-03-14 09:01:50 XYZ,1500", "not a time"),
         (",digging,2026-03-15T09:01:10Z,2026-03-15T09:01:50Z,1500", "outside the recording"),
@@ -104,7 +104,7 @@ def test_a_written_table_reads_back_and_holds_no_formula(name, site):
 )
 def test_numbers_in_any_convention(hundredths, marks):
     text = f"{hundredths / 100:,.2f}".translate({ord(","): marks[0], ord("."): marks[1]})
-    assert cells.number(text, None) == hundredths / 100
+    assert numbers.number(text, None) == hundredths / 100
 
 
 def test_only_labels_make_fibre_known(tmp_path):

@@ -171,7 +171,7 @@ def test_a_machine_that_closes_in_asks_again_and_enters_the_corridor(tmp_path, r
     )
     followed = 0
     for seed in SEEDS[:6]:
-        write_prodml(tmp_path / "a.h5", join_blocks(trials.closing_in(seed).blocks()), 10)
+        write_prodml(tmp_path / "a.h5", join_blocks(trials.closing_in(seed).blocks()))
         run("detect", tmp_path / "a.h5", "--site", site, "--out", tmp_path / "a.jsonl")
         last = max(map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines()), key=lambda row: row["end"])
         assert last["severity"] == "critical"

@@ -62,7 +62,18 @@ def test_the_file_wins_over_an_option_and_says_so(tmp_path):
 
 @pytest.mark.parametrize(
     "hints",
-    [{"rate_hz": 0}, {"rate_hz": 2e5}, {"spacing_m": np.nan}, {"axes": "x,y"}, {"start": "noon"}, {"timezone": "Mars"}],
+    [
+        {"rate_hz": 0},
+        {"rate_hz": 2e5},
+        {"spacing_m": np.nan},
+        {"spacing_m": 16_000},
+        {"rate": 200},
+        {"rate_hz": "200"},
+        {"vectors": True},
+        {"axes": "x,y"},
+        {"start": "noon"},
+        {"timezone": "Mars"},
+    ],
 )
 def test_senseless_options_are_wrong_usage(hints):
     with pytest.raises(UsageError):
@@ -88,6 +99,7 @@ def test_arrays_that_are_no_waveforms_are_refused(array, tmp_path):
         "a,b,c,time_s,note\n1.5,-2,3,0,wet\n4,5.25,-6,0.1,\n-7,8,0.5,0.3,dry\n",
         "0,1,2\n1.5,-2,3\n4,5.25,-6\n-7,8,0.5\n",
         '# comment\n"1.5","-2","3",\n"4","5.25","-6",\n"-7","8","0.5",\n',
+        "1.5,\u22122,3\r4,5.25,-6\r-7,8,0.5\rTotal,11.25,-2.5\r",
         " 1.5  -2  3\n 4  5.25  -6\n-7  8  0.5\n",
     ],
 )
@@ -96,10 +108,10 @@ def test_csv_as_people_save_it(text, tmp_path):
     assert daswatch.read(tmp_path / "a.csv", **LAYOUT).samples.tolist() == [[1.5, -2, 3], [4, 5.25, -6], [-7, 8, 0.5]]
 
 
-@pytest.mark.parametrize("text", ["a,b,c\n1,#DIV/0!,3\n4,5,6\n", "1,\u22122,3\n4,5,6\n"])
+@pytest.mark.parametrize("text", ["a,b,c\n1,#DIV/0!,3\n4,5,6\n", "1,2 3,3\n4,5,6\n"])
 def test_a_csv_cell_that_is_no_number_is_named(text, tmp_path):
     (tmp_path / "a.csv").write_text(text, encoding="utf-8")
-    with pytest.raises(InputError, match=r"row 1 of the samples has .* not a plain number"):
+    with pytest.raises(InputError, match=r"row 1 of the samples: .* is not a number"):
         daswatch.read(tmp_path / "a.csv", **LAYOUT)
 
 

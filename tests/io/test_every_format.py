@@ -3,8 +3,8 @@
 import pickle
 import warnings
 from dataclasses import replace
+from pathlib import Path
 
-import dascore
 import numpy as np
 import pytest
 from helpers import at, noise
@@ -13,6 +13,12 @@ from writers import FORMATS
 import daswatch
 from daswatch.io import recordings
 
+# The others store one channel after another, or keep what is needed to read them at their end.
+SURVIVE_A_CUT = {
+    *("PRODML", "PRODML, compressed", "PRODML, Zstandard", "PRODML, Blosc", "npy", "npy, big-endian", "WAV"),
+    *("TDMS", "TDMS, in segments", "CSV", "CSV with times", "Unicode text"),
+}
+
 
 @pytest.fixture(params=FORMATS)
 def form(request):
@@ -20,8 +26,8 @@ def form(request):
 
 
 @pytest.fixture
-def block(form):
-    return noise(first_channel_m=0 if form is FORMATS["GDR"] else 100)
+def block():
+    return noise()
 
 
 def test_samples_and_axes_come_back(form, block, tmp_path):
@@ -61,22 +67,36 @@ def test_what_is_missing_is_asked_for_by_name(form, block, tmp_path):
         daswatch.read(path)
 
 
-def test_a_truncated_file_is_named(form, block, tmp_path):
+def largest_file(path):
+    return max(filter(Path.is_file, path.rglob("*")), key=lambda file: file.stat().st_size) if path.is_dir() else path
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_file_that_is_cut_short_gives_its_whole_samples_or_is_named(name, tmp_path):
+    form = FORMATS[name]
+    block = noise()
     path = form.write(tmp_path / "cut", block)
-    data = path.read_bytes()
-    path.write_bytes(
-        data[: data.rindex(b"\n", 0, len(data) // 2) + 20] if form.suffix == ".csv" else data[: len(data) * 2 // 3 + 1]
-    )
-    with pytest.raises(daswatch.InputError, match=r"^\S*cut\.\w+: [^\n]+$"):
-        daswatch.read(path, **form.hints(block))
+    data = largest_file(path).read_bytes()
+    kept = len(data) * 2 // 3 + 1
+    if form.suffix in (".csv", ".tsv"):
+        kept = data.rindex(b"\n", 0, kept) + 40
+    largest_file(path).write_bytes(data[:kept])
+    if name not in SURVIVE_A_CUT:
+        with pytest.raises(daswatch.InputError, match=r"^\S*cut\.\w+: is (damaged or )?truncated[^\n]+$"):
+            daswatch.read(path, **form.hints(block))
+        return
+    with pytest.warns(daswatch.DaswatchWarning, match=r"cut\.\w+ is cut short"):
+        found = daswatch.read(path, **form.hints(block))
+    assert 400 < len(found.samples) < 900 and found.start == block.start
+    np.testing.assert_allclose(found.samples, block.samples[: len(found.samples)], rtol=1e-6)
 
 
 def test_a_damaged_header_gives_a_result_or_a_clear_error(form, block, tmp_path):
     path = form.write(tmp_path / "a", block)
-    rng, data = np.random.default_rng(0), path.read_bytes()
+    rng, data = np.random.default_rng(0), largest_file(path).read_bytes()
     for _ in range(4):
         first = rng.integers(0, 600)
-        path.write_bytes(data[:first] + bytes(40) + data[first + 40 :])
+        largest_file(path).write_bytes(data[:first] + bytes(40) + data[first + 40 :])
         try:
             with warnings.catch_warnings(action="ignore"):
                 assert daswatch.read(path, **form.hints(block)).samples.ndim == 2
@@ -86,7 +106,6 @@ def test_a_damaged_header_gives_a_result_or_a_clear_error(form, block, tmp_path)
 
 def test_nothing_is_unpickled(form, block, tmp_path, monkeypatch):
     path = form.write(tmp_path / "a", block)
-    dascore.get_quantity("m")  # Pint unpickles its own cache of units, once
     calls = []
     for name in ("load", "loads"):
         monkeypatch.setattr(pickle, name, lambda *arguments, **options: calls.append(arguments))

@@ -237,7 +237,7 @@ def test_files_are_ordered_by_time_and_not_by_name(tmp_path):
 
 def test_bad_files_among_good_ones(recording, expected, tmp_path, run):
     write_parts(tmp_path, recording, TENS)
-    (tmp_path / "cut.h5").write_bytes((tmp_path / "0.h5").read_bytes()[:20_000])
+    (tmp_path / "cut.h5").write_bytes((tmp_path / "0.h5").read_bytes()[:2000])
     (tmp_path / "foreign.bin").write_bytes(bytes(range(256)))
     (tmp_path / "labels.csv").write_text("Field log\nfile;class;start;end;position_m\n0.h5;digging;1;2;3\n")
     for name in ("README", "notes.txt", ".0.h5.part", "events.jsonl", "log.md"):
@@ -308,7 +308,7 @@ def test_huge_promises_are_refused_under_a_memory_cap(tmp_path):
     writers.prodml(tmp_path / "fast.h5", noise())
     with h5py.File(tmp_path / "fast.h5", "r+") as file:
         file["Acquisition/Raw[0]"].attrs["OutputDataRate"] = 1199e6
-        file["Acquisition/Raw[0]/RawDataTime"].attrs["PartEndTime"] = "2026-03-14T09:00:00.000001Z"
+        file["Acquisition/Raw[0]/RawDataTime"][:] = 0
     command = [
         "bash",
         "-c",

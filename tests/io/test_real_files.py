@@ -13,10 +13,9 @@ VENDORS = {  # samples, channels, rate, spacing, first channel, DASCore's name f
     "iDAS005_tdms_example.626.tdms": (1000, 1152, 1000, 1.02095, -120.02, "TDMS"),
     "silixa_h5_1.hdf5": (100, 3840, 500, 2.0419, 0.77, "Silixa_H5"),
     "decimated_optodas.hdf5": (5000, 51, 500, 51.065, 33192.26, "OptoDAS"),
-    "febus_2.h5": (1050, 101, 1050, 0.4, 101.0, "febus"),
     "gdr_1.h5": (10000, 10, 1000, 1.021, 0, "GDR_DAS"),
     "terra15_v5_test_file.hdf5": (2060, 43, 3217.8, 1.6335, 30.22, "TERRA15"),
-    "ap_sensing_1.hdf5": (150, 4082, 500, 1.2261, 124.15, "APSensing"),
+    "ap_sensing_1.hdf5": (150, 4082, 500, 1.22514, 124.15, "APSensing"),
     "neubrex_das_1.h5": (30, 17534, 1000, 0.41067, 0, "NeubrexDAS"),
     "dispersion_event.h5": (2500, 101, 2000, 1.0, 0, "DASDAE"),
     "small_channel_patch.sgy": (20, 10, 250, None, 0, "segy"),
@@ -70,6 +69,7 @@ def test_detect_runs_or_says_why_not(name, samples, run):
     ("name", "cause"),
     [
         ("prodml_fbe_1.h5", "not waveforms"),
+        ("febus_2.h5", "holds PSD, not waveforms"),
         ("DASDMSShot00_20230328155653619.das", "Sentek"),
         ("brady_hs_DAS_DTS_coords.csv", "cable route"),
     ],
@@ -80,7 +80,6 @@ def test_what_is_no_recording_is_refused(name, cause, samples):
 
 
 def test_dead_channels_are_found(samples):
-    assert daswatch.inspect(samples / "vendors" / "febus_2.h5").files()[0]["dead_channels"] == [98]
     assert daswatch.read(samples / "vendors" / "neubrex_das_1.h5").bad_channels.all()
 
 

@@ -208,7 +208,7 @@ def test_data_three_hours_behind_raises_clock_and_disarms_nothing(tmp_path, reco
         assert not stored(tmp_path), "what was there at the start is a backlog"
         write_files(tmp_path / "in", behind, only=range(1, 4))
         wait_for(lambda: classes(stored(tmp_path)) == ["clock", "footsteps", "hammering"])
-        write_prodml(tmp_path / "in" / "now.h5", replace(recording.cut(8000), start=now), 10)
+        write_prodml(tmp_path / "in" / "now.h5", replace(recording.cut(8000), start=now))
         wait_for(lambda: ("clock", "ended") in facts(stored(tmp_path)))
 
 
@@ -217,7 +217,7 @@ def test_a_short_late_file_alarms_at_once(tmp_path, recording, scene):
     write_files(tmp_path / "in", quiet, only=[0, 1, 3, 4, 5])
     with running(site_file(tmp_path, FOLDER)) as monitor:
         examined(monitor, 60)
-        write_prodml(tmp_path / "in" / "late.h5", recording.cut(21 * 200, 29 * 200), 10)
+        write_prodml(tmp_path / "in" / "late.h5", recording.cut(21 * 200, 29 * 200))
         alarm = wait_for(lambda: [row for row in stored(tmp_path) if row["class"] == "hammering"], 20)[0]
         wait_for(lambda: monitor.store.evidence(alarm["id"]))
 
@@ -295,7 +295,7 @@ def test_a_backlog_in_which_the_clock_steps_back_is_read_as_it_was_written(tmp_p
     for k in range(75):
         part = shifted(play.block.cut(400 * k, 400 * k + 400), step_s * (k >= 53))
         path = tmp_path / "in" / (f"{k}.h5" if named_by == "number" else f"{part.start:%H%M%S}.h5")
-        write_prodml(path, part, 10)
+        write_prodml(path, part)
         if named_by == "time":
             os.utime(path, (at(2 * k).timestamp(),) * 2)
     with running(site := site_file(tmp_path, FOLDER)) as monitor:

@@ -189,7 +189,7 @@ def test_files_that_overlap_or_grow_give_each_sample_once(tmp_path, longer, want
     (tmp_path / "in").mkdir()
     with running(site_file(tmp_path, FOLDER)) as monitor:
         for name, first_s, stop_s in (("a", 0, 20), ("a", 0, 35), ("b", 25, 90)):
-            write_prodml(tmp_path / "in" / f"{name}.h5", longer.cut(200 * first_s, 200 * stop_s), 10)
+            write_prodml(tmp_path / "in" / f"{name}.h5", longer.cut(200 * first_s, 200 * stop_s))
             examined(monitor, stop_s)
     assert tracks(stored(tmp_path)) == wanted and monitor.fibres[0].examined_s == pytest.approx(90)
 

@@ -120,7 +120,7 @@ def test_the_papers_networks_train_and_detect(preset, parameters, tmp_path):
     """The fibre is short, since these networks score each window on its own."""
     walks = [Threat("footsteps", start_s, start_s + 25, 50, 20, 1.3) for start_s in (15, 80)]
     scene = Scene(Site.draw(11, Layout(200, 6, 20)), 11, 120, walks, traffic=False)
-    write_prodml(site := tmp_path / "site.h5", whole(scene), 10)
+    write_prodml(site := tmp_path / "site.h5", whole(scene))
     daswatch.write_table(table := tmp_path / "labels.csv", [scene.background, *scene.labels])
     model = daswatch.train(site, table, tmp_path / "model", preset=preset, recipe="paper", steps=4)
     assert sum(one.numel() for name, one in model.network.named_parameters() if "decoder" not in name) == parameters

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +12,7 @@ from daswatch.errors import InputError, UsageError
 from daswatch.files import check_writable, replacing
 from daswatch.io.formats.prodml import write_prodml
 from daswatch.io.hints import Hints
-from daswatch.io.reading import read
+from daswatch.io.reading import read_one
 from daswatch.io.traces import Traces, check_traces_path, read_traces, write_traces
 from daswatch.types import Progress, no_progress
 
@@ -37,7 +37,7 @@ def denoise_file(
     block = None
     if out.suffix.lower() in (".h5", ".hdf5"):
         check_writable(out)
-        block = read(path, **asdict(hints) | {"vectors": True})
+        block = read_one(path, replace(hints, vectors=True))
         before = Traces(block.samples, block.rate_hz)
     else:
         before = read_traces(path, hints)
@@ -57,7 +57,7 @@ def denoise_file(
         progress("Denoising", min(1, part.stop / channels))
     if block:
         with replacing(out) as draft:
-            write_prodml(draft, replace(block, samples=after), np.nan, f"Denoised by daswatch with {method}")
+            write_prodml(draft, replace(block, samples=after), f"Denoised by daswatch with {method}")
     else:
         write_traces(out, replace(before, samples=after), channel_major=hints.axes == "channel,time")
     return before, after

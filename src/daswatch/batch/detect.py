@@ -46,7 +46,7 @@ def detect(
     if report:
         check_writable(Path(report))
     run = DetectionRun(
-        open_recordings(source, Hints(**hints), journal), journal, load_model(model), bool(report), means
+        open_recordings(source, Hints.of(hints), journal), journal, load_model(model), bool(report), means
     )
     found = run.examine(progress)
     if report:

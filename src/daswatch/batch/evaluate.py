@@ -48,7 +48,7 @@ def evaluate(
         for caution in summary["warnings"]:
             warnings.warn(caution, DaswatchWarning, stacklevel=2)
         return summary
-    evaluation = evaluate_site(SiteData.open(source, labels, Hints(**hints)), load_model(model), progress, harmless)
+    evaluation = evaluate_site(SiteData.open(source, labels, Hints.of(hints)), load_model(model), progress, harmless)
     if report:
         from daswatch.reports.evaluation import write_evaluation
 

@@ -54,6 +54,7 @@ class Inspection:
                             "recording": number,
                             "gap_before_s": gap_s,
                             "repeated_samples": piece.header.samples if duplicate else piece.skip,
+                            "cut_short": piece.header.lost_samples is not None,
                             "dead_channels": self.dead[piece].tolist(),
                             "saturated_channels": self.saturated[piece].tolist(),
                         }
@@ -64,7 +65,7 @@ class Inspection:
 def inspect(source: Source, **hints: Any) -> Inspection:
     """Describe `source`. `hints` are the fields of `Hints`."""
     journal = Journal()
-    result = Inspection(open_recordings(source, Hints(**hints), journal), journal)
+    result = Inspection(open_recordings(source, Hints.of(hints), journal), journal)
     pieces = [piece for recording in result.recordings for piece in recording.pieces + recording.duplicates]
     for piece in pieces:
         row_bytes = piece.header.channels * piece.header.dtype.itemsize

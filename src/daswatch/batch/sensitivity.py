@@ -21,10 +21,10 @@ from daswatch.evaluation.sensitivity import StretchTests, plan_episodes, quiet_d
 from daswatch.evaluation.trial_log import Pass, read_trials
 from daswatch.files import PathLike, check_writable
 from daswatch.io.recordings import Recording
+from daswatch.io.tables import writing
 from daswatch.models.model import Model
 from daswatch.site.file import Site
 from daswatch.site.rules import Rules
-from daswatch.store import export
 from daswatch.training.bounds import binomial_lower
 from daswatch.types import Json, Progress, no_progress
 
@@ -86,7 +86,7 @@ def sensitivity(
     """
     wishes = Wishes(reference_db, trials, stretch_m, seed)
     if out:
-        export.check_export_path(Path(out), has_route=False)
+        writing.check_table_path(Path(out), has_route=False)
     if report:
         check_writable(Path(report))
     if fibre and not site:
@@ -116,7 +116,7 @@ def sensitivity(
         "assumptions": [line for one in job.fibres for line in one.journal.assumptions],
     }
     if out:
-        export.export(Path(out), rows, COLUMNS)
+        writing.write_rows(Path(out), rows, COLUMNS)
     if report:
         from daswatch.reports.sensitivity import write_sensitivity
 

@@ -70,12 +70,7 @@ def write_scene(scene: Scene, out: Path, progress: Progress = no_progress) -> li
         draft.mkdir()
         for block in _file_blocks(scene):
             names[block.start] = f"simulated_{block.start:%Y%m%dT%H%M%S}.h5"
-            write_prodml(
-                draft / names[block.start],
-                block,
-                scene.site.ground.gauge_m,
-                f"Simulated by daswatch, seed {scene.seed}",
-            )
+            write_prodml(draft / names[block.start], block, f"Simulated by daswatch, seed {scene.seed}")
             progress("Simulating", (block.end - scene.start).total_seconds() / scene.duration_s)
         labels = [scene.background, *scene.labels]
         labels = [replace(label, file=names[max(start for start in names if start <= label.start)]) for label in labels]

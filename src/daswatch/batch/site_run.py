@@ -93,7 +93,7 @@ def plan_fibre(site: Site, fibre: Fibre, paths: Sequence[Path], hints: dict[str,
     """The files are read as the fibre's source says, unless `hints` say otherwise."""
     source = fibre.source
     paths = wanted_files(paths, source.files if source else "*")
-    return plan_runs(paths, Hints(**site.hints_of(source, **hints)), journal)
+    return plan_runs(paths, Hints.of(site.hints_of(source, **hints)), journal)
 
 
 class SiteRun(DetectionRun, Observer):

@@ -36,7 +36,7 @@ def denoise(
 
         check_plot_path(plot)
     with progress_bar() as progress:
-        before, after = denoise_file(file, out, Hints(**hints), method, rule, noise, progress)
+        before, after = denoise_file(file, out, Hints.of(hints), method, rule, noise, progress)
     for assumption in before.assumed:
         tell(f"Assumed: {assumption}")
     if plot:

@@ -39,11 +39,12 @@ def detect(
     **hints: Any,
 ) -> None:
     """Find events in recordings."""
-    from daswatch.datasets.tables import check_table_path, write_table
+    from daswatch.datasets.tables import write_table
     from daswatch.files import check_writable
     from daswatch.io.hints import Hints
     from daswatch.io.journal import Journal
     from daswatch.io.recordings import check_not_input, open_recordings
+    from daswatch.io.tables import writing
 
     if report:
         check_writable(report)
@@ -56,9 +57,9 @@ def detect(
     if fibre:
         raise UsageError("--fibre needs --site")
     if out:
-        check_table_path(out)
+        writing.check_table_path(out)
     journal = Journal()
-    recordings = open_recordings(paths, Hints(**hints), journal)
+    recordings = open_recordings(paths, Hints.of(hints), journal)
     check_not_input([out, report], recordings)
     tell_assumptions(journal)
 
@@ -107,12 +108,13 @@ def _detect_on_site(
     means: dict[str, Any],
     hints: dict[str, Any],
 ) -> None:
+    from daswatch.io.tables import writing
     from daswatch.site.file import load_site
     from daswatch.store import export
 
     site = load_site(site_file)
     if out:
-        export.check_export_path(out, site.has_route)
+        writing.check_table_path(out, site.has_route)
 
     from daswatch.batch.detect import Means
     from daswatch.batch.site_job import SiteJob
@@ -132,7 +134,7 @@ def _detect_on_site(
     alarms = sorted((alarm for run in runs for alarm in run.alarms), key=lambda one: (one.start, one.position_m or 0))
     rows = [alarm.as_json() for alarm in alarms]
     if out:
-        export.export(out, export.with_local_times(rows, job.site.timezone), export.TABLES["alarms"])
+        writing.write_rows(out, export.with_local_times(rows, job.site.timezone), export.TABLES["alarms"])
     else:
         show_alarms(rows)
     tell(f"The site's rules raise {wording.counted(len(rows), 'alarm')}.")

@@ -57,7 +57,7 @@ def evaluate(
         return
     if fibre:
         raise UsageError("--fibre needs --site")
-    site = SiteData.open(paths, labels, Hints(**hints))
+    site = SiteData.open(paths, labels, Hints.of(hints))
     check_distinct([report], [labels])
     check_not_input([report], list(site.labels))
     tell_assumptions(site.journal)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import astuple
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+
+from daswatch.io.hints import Hints
 
 Command = Callable[..., None]
 SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.", show_default=False)]
@@ -20,16 +23,7 @@ LabelTable = Annotated[Path, Option("--labels", metavar="FILE", help="The label 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 
-READING = {
-    "rate_hz": (float, "--rate", "HZ", "Sample rate, for files that do not state it."),
-    "spacing_m": (float, "--spacing", "M", "Channel spacing, for files that do not state it."),
-    "first_channel_m": (float, "--first-channel", "M", "Position of the first channel, if not 0."),
-    "key": (str, "--key", "NAME", "The array to read, in a file that holds several."),
-    "axes": (str, "--axes", "AXES", "time,channel (the default) or channel,time."),
-    "start": (str, "--start", "TIME", "Time of the first sample, such as 2026-03-14T09:00:00Z."),
-    "name_time": (str, "--name-time", "PATTERN", "How a file's name gives its start, such as %Y%m%d_%H%M%S."),
-    "timezone": (str, "--timezone", "ZONE", "The zone of times that have none, if not UTC."),
-}
+READING = {name: astuple(flag) for name, flag in Hints.flags().items()}
 
 
 def with_options(table: Mapping[str, tuple[Any, str, str, str]]) -> Callable[[Command], Command]:

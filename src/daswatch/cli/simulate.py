@@ -99,8 +99,7 @@ def _play(seed: int, options: dict[str, Any], folder: Path | None, address: str 
         _show_staged(scene)
         tell(f"Playing {scene.layout} to {own_folder or address}.")
         if own_folder:
-            gauge_m = scene.site.ground.gauge_m
-            players.append(interrogator.write_files(scene.blocks(), own_folder, gauge_m, speed, never))
+            players.append(interrogator.write_files(scene.blocks(), own_folder, speed, never))
         else:
             players.append(interrogator.publish(scene.blocks(), str(address), speed, never))
     with progress_bar() as progress:

@@ -29,6 +29,7 @@ def alarms(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write .csv, .jsonl or .geojson.")] = None,
 ) -> None:
     """List, filter and export the alarms in a site's store."""
+    from daswatch.io.tables import writing
     from daswatch.site.file import load_site
     from daswatch.store import export
     from daswatch.store.store import Filter, Store, Table
@@ -36,16 +37,16 @@ def alarms(
     settings = load_site(site)
     wanted = Filter.parse(settings.timezone, since, until, zone, label, state, fibre)
     if out:
-        export.check_export_path(out, settings.has_route and not cover)
+        writing.check_table_path(out, settings.has_route and not cover)
     table: Table = "events" if events else "alarms"
     columns = export.TABLES["cover" if cover else table] + (("output", "reason") if rejected else ())
     with Store(settings.store) as store:
         refused = store.rejected()
         rows = store.cover(wanted) if cover else refused if rejected else store.every(table, wanted)
         if out and not (cover or rejected):
-            export.export(out, export.exported(store, table, wanted, settings.timezone), columns)
+            writing.write_rows(out, export.exported(store, table, wanted, settings.timezone), columns)
         elif out:
-            export.export(out, rows, columns)
+            writing.write_rows(out, rows, columns)
         elif as_json:
             for row in rows:
                 print(json.dumps(row))
@@ -65,6 +66,7 @@ def changes(
     out: Annotated[Path | None, Option(metavar="FILE", help="Write .csv or .jsonl.")] = None,
 ) -> None:
     """List who changed a site's settings, works, users and model."""
+    from daswatch.io.tables import writing
     from daswatch.site.file import load_site
     from daswatch.store import export
     from daswatch.store.store import Filter, Store
@@ -72,11 +74,11 @@ def changes(
     settings = load_site(site)
     wanted = Filter.parse(settings.timezone, since, until)
     if out:
-        export.check_export_path(out, has_route=False)
+        writing.check_table_path(out, has_route=False)
     with Store(settings.store) as store:
         rows = store.changes(wanted)
     if out:
-        export.export(out, rows, export.TABLES["changes"])
+        writing.write_rows(out, rows, export.TABLES["changes"])
     elif as_json:
         for row in rows:
             print(json.dumps(row))

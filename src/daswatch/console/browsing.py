@@ -13,8 +13,7 @@ import numpy as np
 from daswatch.console.kept_samples import SLACK_M, KeptSamples
 from daswatch.console.pixels import CLOSE_CHANNELS, paint
 from daswatch.console.shelf import Catalogue, Shelf, Shelved
-from daswatch.datasets.cells import Row, table_rows
-from daswatch.datasets.labels import RowReader
+from daswatch.datasets.labels import LABELS, RowReader
 from daswatch.datasets.tables import as_row
 from daswatch.detection.detector import Detector
 from daswatch.errors import NotExaminedError, UsageError
@@ -24,6 +23,7 @@ from daswatch.io.journal import Journal, shortened
 from daswatch.io.pieces import Piece
 from daswatch.io.reading import read_spans
 from daswatch.io.recordings import Recording
+from daswatch.io.tables.grid import Row, Table, read_table
 from daswatch.models.model import Thresholds, load_model
 from daswatch.monitor.clips import BEFORE_S, REACH_M, channels_between, narrowed
 from daswatch.reports.waterfall import colours
@@ -100,45 +100,44 @@ def keep_samples(shelf: Shelf, id: str, label: Label, folder: Path) -> None:
     KeptSamples(folder).keep(block, label, shelved.place.fibre)
 
 
-def homes_of(shelf: Shelf, table: Path, rows: dict[int, Row], decimal: str | None) -> tuple[dict[int, str], list[str]]:
+def homes_of(shelf: Shelf, table: Table) -> tuple[dict[int, str], list[str]]:
     """The recording of each numbered row, and what is wrong with those whose file is still there."""
-    readers = _readers(shelf, table, decimal)
+    readers = _readers(shelf, table)
     homes: dict[int, str] = {}
     problems = []
-    for number, row in rows.items():
+    for number, row in table.rows.items():
         try:
             if placed := _placed(readers, row):
                 homes[number] = placed[0].recording
         except ValueError as error:
             if Path(row.get("file", "")).is_file():
-                problems.append(f"{table}: row {number}: {error}")
+                problems.append(f"{table.path}: row {number}: {error}")
     return homes, problems
 
 
-def place_rows(shelf: Shelf, table: Path, rows: dict[int, Row], decimal: str | None) -> tuple[list[Placed], list[str]]:
-    """The labels of some numbered rows of a table, and what is wrong with the others."""
-    readers = _readers(shelf, table, decimal) if rows else []
+def place_rows(shelf: Shelf, table: Table) -> tuple[list[Placed], list[str]]:
+    """The labels of the rows of a table, and what is wrong with the others."""
+    readers = _readers(shelf, table) if table.rows else []
     placed = []
     problems = []
-    for number, row in rows.items():
+    for number, row in table.rows.items():
         try:
             placed += _placed(readers, row)
         except (ValueError, OverflowError) as error:
-            problems.append(f"{table}: row {number}: {error}")
+            problems.append(f"{table.path}: row {number}: {error}")
     return placed, problems
 
 
 def place_table(shelf: Shelf, table: Path) -> tuple[list[Placed], list[str]]:
-    rows, decimal = table_rows(table)
-    return place_rows(shelf, table, dict(rows), decimal)
+    return place_rows(shelf, read_table(table, LABELS))
 
 
-def _readers(shelf: Shelf, table: Path, decimal: str | None) -> list[tuple[RowReader, dict[Recording, Shelved]]]:
+def _readers(shelf: Shelf, table: Table) -> list[tuple[RowReader, dict[Recording, Shelved]]]:
     """One for each place, since two fibres may have their samples in the same files."""
     readers = []
     for place in shelf.places:
         own = {one.recording: one for one in catalogue.refresh(shelf).shelved.values() if one.place == place}
-        readers.append((RowReader(table, list(own), place.hints, Journal(), decimal), own))
+        readers.append((RowReader(table, list(own), place.hints, Journal()), own))
     return readers
 
 

@@ -58,7 +58,7 @@ class KeptSamples:
         edges = (block.start.timestamp(), block.end.timestamp(), block.first_channel_m, block.layout.last_channel_m)
         name = "_".join([_origin_of(label, fibre), *(f"{edge:.1f}" for edge in edges)])
         with replacing(self.folder / f"{name}.h5", parents=True) as draft:
-            write_prodml(draft, block, block.spacing_m, "The fibre around a label")
+            write_prodml(draft, block, "The fibre around a label")
 
     def drop(self, label: Label, fibre: str | None, others: Iterable[tuple[Label, str | None]]) -> None:
         """Delete the clips of a label that is gone, unless one of the `others` uses them."""

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-import csv
 import hashlib
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from daswatch.console.kept_samples import KeptSamples
-from daswatch.datasets import cells
-from daswatch.datasets.labels import class_name
-from daswatch.datasets.tables import COLUMNS, as_row, as_text
+from daswatch.datasets.labels import LABELS, class_name
+from daswatch.datasets.tables import COLUMNS, as_row
 from daswatch.errors import InputError
-from daswatch.files import replacing
-from daswatch.types import EPOCH, Label, iso
+from daswatch.io.tables import numbers, times
+from daswatch.io.tables.grid import Grid, Row, Table
+from daswatch.io.tables.sheets import Sheet
+from daswatch.io.tables.writing import as_text, delimited, write_text
+from daswatch.types import Label, iso
 
 OWN_COLUMNS = (*COLUMNS[:7], "fibre")
-SCHEMA = cells.Schema((*cells.LABELS.columns, "fibre"), cells.ALIASES)
+SCHEMA = replace(LABELS, columns=(*LABELS.columns, "fibre"))
 PLACES = COLUMNS[4:7]
 
 
@@ -27,7 +28,7 @@ class BookEntry:
     """A row and its `number` in the table. It has a `label` if it gives dates and a place, as all that are drawn do."""
 
     number: int
-    row: cells.Row
+    row: Row
     label: Label | None
 
     @property
@@ -39,7 +40,7 @@ class BookEntry:
 class Contents:
     entries: list[BookEntry]
     problems: list[str]
-    decimal: str | None = None
+    table: Table
 
 
 class LabelBook:
@@ -54,7 +55,7 @@ class LabelBook:
         try:
             grid = self._grid()
         except InputError as error:
-            return Contents([], [str(error)])
+            return Contents([], [str(error)], Table(self.path, {}))
         rows = {}
         problems = []
         for number in grid.numbers:
@@ -63,7 +64,7 @@ class LabelBook:
                     rows[number] = row
             except InputError as error:
                 problems.append(str(error))
-        decimal = grid.decimal_mark(rows.values())
+        table = grid.table(rows)
         entries = []
         for number, row in rows.items():
             try:
@@ -71,8 +72,8 @@ class LabelBook:
             except ValueError as error:
                 problems.append(f"{self.path}: row {number}: {error}")
             else:
-                entries.append(BookEntry(number, row, _label_of(row, decimal)))
-        return Contents(entries, problems, decimal)
+                entries.append(BookEntry(number, row, _label_of(row, table.decimal)))
+        return Contents(entries, problems, table)
 
     def add(self, label: Label, fibre: str | None) -> None:
         with self.lock:
@@ -81,7 +82,7 @@ class LabelBook:
                 return
             values = {name: value for name, value in (as_row(label) | {"fibre": fibre}).items() if name in OWN_COLUMNS}
             grid = self._grid().with_columns([name for name, value in values.items() if value is not None])
-            line = [_as_cell(values.get(name), contents.decimal) for name in grid.names]
+            line = [_as_cell(values.get(name), contents.table.decimal) for name in grid.names]
             self._write(grid, [*grid.lines, line])
 
     def remove(self, id: str) -> bool:
@@ -100,14 +101,15 @@ class LabelBook:
     def _find(contents: Contents, id: str) -> BookEntry | None:
         return next((one for one in contents.entries if one.label and id_of(one.label, one.fibre) == id), None)
 
-    def _grid(self) -> cells.Grid:
+    def _grid(self) -> Grid:
         if self.path.exists():
-            return cells.Grid.read(self.path, SCHEMA)
-        return cells.Grid(self.path, SCHEMA, [list(COLUMNS[:7])], top=0, delimiter=",")
+            return Grid.read(self.path, SCHEMA)
+        return Grid(self.path, SCHEMA, Sheet([list(COLUMNS[:7])]), top=0)
 
-    def _write(self, grid: cells.Grid, lines: list[list[str]]) -> None:
-        with replacing(self.path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file, delimiter=grid.delimiter).writerows(lines)
+    def _write(self, grid: Grid, lines: list[list[str]]) -> None:
+        """Excel takes a table for UTF-8 only if it has a byte-order mark, which plain ASCII can do without."""
+        text = "".join(delimited(lines, grid.sheet.delimiter))
+        write_text(self.path, [text if text.isascii() else f"\ufeff{text}"])
 
 
 def id_of(label: Label, fibre: str | None) -> str:
@@ -121,10 +123,11 @@ def _as_cell(value: str | float | None, decimal: str | None) -> str:
     return str(value).replace(".", decimal or ".")
 
 
-def _label_of(row: cells.Row, decimal: str | None) -> Label | None:
+def _label_of(row: Row, decimal: str | None) -> Label | None:
     with suppress(KeyError, ValueError):
-        start, end = (cells.instant(row[name], EPOCH) for name in ("start", "end"))
-        places_m = {name: cells.number(row[name], decimal) for name in PLACES if name in row}
+        (start,) = times.instants(row["start"])
+        (end,) = times.instants(row["end"])
+        places_m = {name: numbers.number(row[name], decimal) for name in PLACES if name in row}
         if start.tzinfo and end.tzinfo and start < end:
             ends_m = (places_m["position_m"], places_m.get("end_position_m", places_m["position_m"]))
             return Label(row["class"], start, end, *ends_m, places_m.get("width_m"), row.get("file", ""))

@@ -89,10 +89,10 @@ class Labelling:
         written: list[Placed] = []
         try:
             if drawn:
-                homes, faults = self.archive.ask(browsing.homes_of, self.book.path, drawn, contents.decimal)
+                homes, faults = self.archive.ask(browsing.homes_of, replace(contents.table, rows=drawn))
                 problems += faults
             if others:
-                written, faults = self.archive.ask(browsing.place_rows, self.book.path, others, contents.decimal)
+                written, faults = self.archive.ask(browsing.place_rows, replace(contents.table, rows=others))
                 problems += faults
             if console and console.labels:
                 own, faults = self.archive.ask(browsing.place_table, console.labels)

@@ -21,9 +21,10 @@ from pydantic import BaseModel, Field
 from daswatch.console import browsing
 from daswatch.console.archive import stand_back
 from daswatch.console.labelling import Labelling
-from daswatch.datasets.tables import COLUMNS, csv_lines
+from daswatch.datasets.tables import COLUMNS
 from daswatch.errors import DaswatchError, OutputError, UsageError
 from daswatch.files import replacing
+from daswatch.io.tables.writing import csv_text
 from daswatch.models.model import load_model
 from daswatch.monitor.service import Monitor
 from daswatch.training.retraining import retrain
@@ -116,7 +117,7 @@ class Workshop:
         files = archive.ask(browsing.files_near, lessons.in_recordings) if lessons.in_recordings else []
         self.training = TrainingProgress(stage="Starting", share=0)
         table = self.folder / "labels.csv"
-        _write(table, "".join(csv_lines(COLUMNS[:7], lessons.rows)))
+        _write(table, "".join(csv_text(COLUMNS[:7], lessons.rows)))
         _write(self.failure, f"The training that {who} began {STOPPED}")
         options = self.monitor.site.hints | {"steps": steps, "simulated_scenes": min(MOST_SCENES, steps)}
         context = multiprocessing.get_context("spawn")

@@ -16,8 +16,8 @@ import numpy as np
 
 from daswatch.errors import InputError, MissingOptionError
 from daswatch.io.formats import decoding
-from daswatch.io.formats.arrays import npy_head
-from daswatch.io.formats.hdf5 import check_stored
+from daswatch.io.formats.arrays import NpyHead
+from daswatch.io.formats.hdf5 import load
 from daswatch.io.header import check_whole
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
@@ -103,7 +103,7 @@ def _stack(path: Path) -> np.ndarray | None:
     """The [clip, time, channel] array of a file that holds many clips, in MATLAB 7.3 or `.npy`."""
     if path.suffix.lower() == ".npy":
         with path.open("rb") as file:
-            if len(npy_head(file)[0]) != 3:
+            if len(NpyHead.read(file).shape) != 3:
                 return None
         return np.load(path, mmap_mode="r")
     if not h5py.is_hdf5(path):
@@ -112,8 +112,8 @@ def _stack(path: Path) -> np.ndarray | None:
         for dataset in file.values():
             if isinstance(dataset, h5py.Dataset) and dataset.ndim == 3:
                 check_whole(dataset.nbytes)
-                check_stored(dataset)
-                return dataset[()].T if "MATLAB_class" in dataset.attrs else dataset[()]
+                stack = load(path, dataset).reshape(dataset.shape)
+                return stack.T if "MATLAB_class" in dataset.attrs else stack
     return None
 
 

@@ -3,47 +3,103 @@
 from __future__ import annotations
 
 import difflib
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
-from datetime import datetime, timedelta
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from daswatch.datasets import cells
+from daswatch.datasets.label_times import RowTimes, Span
 from daswatch.errors import InputError
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal, shortened
 from daswatch.io.pieces import Piece
 from daswatch.io.recordings import Recording
+from daswatch.io.tables import numbers
+from daswatch.io.tables.grid import Row, Schema, Table, numbered_rows, read_table
 from daswatch.types import BACKGROUND, FAULT_CLASSES, THREATS, VEHICLE, Label, iso
 
-SLACK_S, SLACK_M = 5.0, 30.0  # how far a row may reach past the ends of its recording
+# How far a row may reach past the ends of its recording.
+SLACK_S = 5.0
+SLACK_M = 30.0
+# What else each column may be called.
+NAMES = {
+    "class": ("label",),
+    "file": ("filename", "file_name"),
+    "start": ("start_s", "start_time"),
+    "end": ("end_s", "end_time"),
+    "position_m": ("position", "start_position", "start_position_m"),
+    "end_position_m": ("end_position",),
+    "width_m": ("width",),
+    "date": (),
+    "end_date": (),
+    "duration": (),
+    "timezone": (),
+}
+STAND_INS = {
+    "start": ("begin", "begin_time", "time", "from_time"),
+    "end": ("stop", "stop_time", "finish", "to_time"),
+    "position_m": ("from_m", "start_m"),
+    "end_position_m": ("to_m", "end_m"),
+    "date": ("start_date",),
+    "duration": ("duration_s",),
+    "timezone": ("time_zone", "tz"),
+}
+LABELS = Schema(
+    tuple(NAMES),
+    aliases={alias: name for name, aliases in NAMES.items() for alias in aliases},
+    stand_ins={alias: name for name, aliases in STAND_INS.items() for alias in aliases},
+)
+# How like a known class a name must be to count as a slip of the pen. "no digging" is a name of its own.
+SLIP_IN_A_WORD = 0.86
+SLIP_IN_WORDS = 0.94
 
 Labels = dict[Recording, list[Label]]
-Place = tuple[Recording, datetime, datetime]  # a file's recording, start and end
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a row may lie: a recording, or the `span` of it that one file holds."""
+
+    recording: Recording
+    span: Span
 
 
 def read_labels(path: Path, recordings: Sequence[Recording], hints: Hints, journal: Journal) -> Labels:
     """The labels of each recording. Every row that cannot be placed is named in one error."""
-    rows, decimal = cells.table_rows(path)
-    reader = RowReader(path, recordings, hints, journal, decimal)
+    table = read_table(path, LABELS)
+    reader = RowReader(table, recordings, hints, journal)
     labels: dict[Recording, dict[Label, None]] = {recording: {} for recording in recordings}
     faults = []
-    for number, row in rows:
+    of_the_fibre = []
+    for number, row in table.rows.items():
         try:
-            for recording, label in reader.read(row):
-                labels[recording][label] = None
+            placed = reader.read(row)
         except (ValueError, OverflowError) as error:
             faults.append(f"{path}: row {number}: {error}")
+            continue
+        if not placed:
+            of_the_fibre.append(number)
+        for recording, label in placed:
+            labels[recording][label] = None
     if faults:
-        raise InputError("\n".join(shortened(faults)))
-    if not rows:
+        raise faults_in(table, faults)
+    if not table.rows:
         raise InputError(f"{path}: has no labels under its header")
+    journal.notes += table.passed_over()
+    if of_the_fibre:
+        journal.notes.append(f"{path}: passed over {numbered_rows(of_the_fibre)}, for a fault and not an event")
     return {
         recording: sorted(found, key=lambda label: (label.start, label.position_m, label.label))
         for recording, found in labels.items()
     }
+
+
+def faults_in(table: Table, faults: list[str]) -> InputError:
+    """What was passed over is named too, since a column that is not understood is often the cause."""
+    return InputError("\n".join([*shortened(faults), *table.passed_over()]))
 
 
 def _key(name: str) -> tuple[str, ...]:
@@ -51,11 +107,14 @@ def _key(name: str) -> tuple[str, ...]:
 
 
 class RowReader:
-    def __init__(
-        self, path: Path, recordings: Sequence[Recording], hints: Hints, journal: Journal, decimal: str | None
-    ) -> None:
-        self.folder, self.hints, self.journal, self.decimal = path.resolve().parent, hints, journal, decimal
-        self.everywhere = [(recording, recording.start, recording.end) for recording in recordings]
+    """Places the rows of one table among some recordings."""
+
+    def __init__(self, table: Table, recordings: Sequence[Recording], hints: Hints, journal: Journal) -> None:
+        self.table = table
+        self.journal = journal
+        self.times = RowTimes(table, hints)
+        self.folder = table.path.resolve().parent
+        self.everywhere = [Place(recording, Span(recording.start, recording.end)) for recording in recordings]
         self.files: dict[str, dict[tuple[str, ...], list[tuple[Recording, Piece]]]] = defaultdict(
             lambda: defaultdict(list)
         )
@@ -66,32 +125,67 @@ class RowReader:
                     for name in (whole, whole.with_suffix(""), whole.parent):
                         self.files[_key(name.name or "/")[0]][_key(str(name))].append((recording, piece))
 
-    def read(self, row: cells.Row) -> list[tuple[Recording, Label]]:
+    def read(self, row: Row) -> list[tuple[Recording, Label]]:
+        """Nothing for a row of a fault, so that a table of alarms trains as it is."""
         name = class_name(row.get("class", ""))
-        if name in FAULT_CLASSES:  # a table of alarms trains as it is
+        if name in FAULT_CLASSES:
             return []
+        self._check_columns(name, row)
         places = self._find(row["file"]) if "file" in row else self.everywhere
-        given = [column for column in ("start", "end", "position_m") if column in row]
-        if name != BACKGROUND and len(given) < 3:
-            missing = " and ".join(column for column in ("start", "end", "position_m") if column not in given)
-            raise ValueError(f"{name} needs {missing}; only background may leave time and position empty")
-        if ("start" in row) != ("end" in row):
-            raise ValueError("give both start and end, or neither")
-        placed, first_fault = [], None
+        has_one_origin = len({place.span.start for place in places}) == 1
+        if not has_one_origin and self.times.counts_seconds(row):
+            raise ValueError("seconds count from the start of a file, so name the file")
+        placed: list[tuple[Recording, Label]] = []
+        spans: set[Span] = set()
+        refusal = None
         for place in places:
             try:
-                placed.append((place[0], self._label(name, row, place, len({one[1] for one in places}) == 1)))
+                for span in self._spans(row, place, has_one_origin):
+                    placed.append((place.recording, self._label(name, row, place.recording, span)))
+                    spans.add(span)
             except LookupError as outside:
-                first_fault = first_fault or outside
+                refusal = refusal or outside
         if not placed:
-            raise ValueError(str(first_fault) if len(places) == 1 else f"lies outside every recording; {first_fault}")
-        if (
-            name != BACKGROUND
-            and len(placed) > 1
-            and max(label.start for _, label in placed) < min(label.end for _, label in placed)
-        ):
+            raise ValueError(str(refusal) if len(places) == 1 else f"lies outside every recording; {refusal}")
+        if len(spans) > 1 and row.keys() & {"start", "date"}:
+            one, other, *_ = sorted(iso(span.start, "seconds") for span in spans)
+            raise ValueError(f"could begin at {one} or at {other}; write its date in full, as in 2026-03-14 09:01:10")
+        are_at_once = max(label.start for _, label in placed) < min(label.end for _, label in placed)
+        if name != BACKGROUND and len(placed) > 1 and are_at_once:
             raise ValueError("fits more than one recording; name its file")
+        for assumption in (assumption for span in spans for assumption in span.assumed):
+            self.journal.assume(assumption)
         return placed
+
+    def metres(self, cell: str) -> float:
+        """A position. Where no cell shows what a full stop means, 1.500 is refused if the fibre reaches 1500 m."""
+        position_m = numbers.number(cell, self.table.decimal)
+        is_doubtful = not self.table.is_decimal_shown and "." in cell and numbers.could_be_thousands(cell)
+        ends_m = (place.recording.layout.last_channel_m + SLACK_M for place in self.everywhere)
+        if is_doubtful and any(1000 * position_m <= end_m for end_m in ends_m):
+            return numbers.number(cell, None)
+        return position_m
+
+    def _check_columns(self, name: str, row: Row) -> None:
+        has_end = bool(row.keys() & {"end", "duration"})
+        lacks = {"start": "start" not in row, "end": not has_end, "position_m": "position_m" not in row}
+        missing = [column for column, is_absent in lacks.items() if is_absent]
+        if name != BACKGROUND and missing:
+            raise ValueError(f"{name} needs {' and '.join(missing)}; only background may leave time and position empty")
+        if ("start" in row) != has_end:
+            raise ValueError("give both start and end, or neither")
+        if "end_position_m" in row and "position_m" not in row:
+            raise ValueError("has end_position_m, but no position_m")
+        # Background with no extent covers everything, so its extent must not lie in a column that is passed over.
+        absent = [column for column in missing if column not in self.table.headings]
+        if absent and self._unread_figures:
+            raise ValueError(f"has no {absent[0]}; if the column {self._unread_figures[0]!r} holds that, rename it")
+
+    @cached_property
+    def _unread_figures(self) -> list[str]:
+        """The headings of the columns that are passed over, and hold numbers or times."""
+        columns = self.table.other_columns.items()
+        return [heading for heading, cells in columns if any(re.match(r"[+-]?\d", cell) for cell in cells.values())]
 
     def has_file(self, name: str) -> bool:
         """Whether the path of one of the recordings' files ends in `name`."""
@@ -113,34 +207,36 @@ class RowReader:
         if len(matches) > 1:
             raise ValueError(f"{len(matches)} files are named {name!r}; give more of the path")
         start = min(piece.time_of(-piece.skip) for _, piece in matches[0])
-        return [(recording, start, max(piece.end for _, piece in matches[0])) for recording in dict(matches[0])]
+        span = Span(start, max(piece.end for _, piece in matches[0]))
+        return [Place(recording, span) for recording in dict(matches[0])]
 
-    def _label(self, name: str, row: cells.Row, place: Place, one_origin: bool) -> Label:
-        """Raises LookupError if the row lies outside this recording, and ValueError if it makes no sense."""
-        recording, start, end = place
+    def _spans(self, row: Row, place: Place, has_one_origin: bool) -> list[Span]:
+        """Each reading of a row's times that fits. Raises LookupError if none does."""
+        recording = place.recording
+        readings = self.times.readings(row, place.span, has_one_origin)
+        fitting = [span for span in readings if span.overlaps(Span(recording.start, recording.end))]
+        fitting = [one for one in fitting if not one.is_counted or (one.end - recording.end).total_seconds() <= SLACK_S]
+        if not fitting:
+            nearest = min(readings, key=lambda span: abs(span.start - place.span.start))
+            raise LookupError(
+                f"{iso(nearest.start)} to {iso(nearest.end)} is outside the recording, "
+                f"which runs from {iso(recording.start)} to {iso(recording.end)}"
+            )
+        return [span for span in fitting if span.overlaps(place.span)] or fitting
+
+    def _label(self, name: str, row: Row, recording: Recording, span: Span) -> Label:
+        """Raises LookupError if the row lies outside this recording's fibre, and ValueError if it makes no sense."""
         layout = recording.layout
-        if "start" in row:
-            start, end = (self._time(row[column], place, one_origin) for column in ("start", "end"))
-            if end <= start:
-                raise ValueError(f"it ends at {row['end']}, which is not after its start, {row['start']}")
-            overrun = cells.is_number(row["end"]) and end > recording.end + timedelta(seconds=SLACK_S)
-            if end <= recording.start or start >= recording.end or overrun:
-                raise LookupError(
-                    f"{iso(start)} to {iso(end)} is outside the recording, "
-                    f"which runs from {iso(recording.start)} to {iso(recording.end)}"
-                )
-        first_m, last_m, width_m = (
-            cells.number(row[column], self.decimal) if column in row else None
-            for column in ("position_m", "end_position_m", "width_m")
-        )
-        if first_m is None:
+        if "position_m" in row:
+            first_m = self.metres(row["position_m"])
+            last_m = self.metres(row.get("end_position_m", row["position_m"]))
+            width_m = self.metres(row.get("width_m", "0"))
+        else:
             first_m = last_m = (layout.first_channel_m + layout.last_channel_m) / 2
             width_m = layout.length_m + 2 * SLACK_M
-        if width_m is not None and width_m < 0:
+        if width_m < 0:
             raise ValueError("width_m cannot be negative")
-        label = Label(
-            name, start, end, first_m, first_m if last_m is None else last_m, width_m or None, row.get("file", "")
-        )
+        label = Label(name, span.start, span.end, first_m, last_m, width_m or None)
         label = label.during(recording.start, recording.end)
         for position_m in (label.position_m, label.end_position_m):
             if not layout.first_channel_m - SLACK_M <= position_m <= layout.last_channel_m + SLACK_M:
@@ -150,16 +246,6 @@ class RowReader:
                 )
         return replace(label, file=str(recording.piece_at(label.start).path or ""))
 
-    def _time(self, cell: str, place: Place, one_origin: bool) -> datetime:
-        if cells.is_number(cell):
-            if not one_origin:
-                raise ValueError("seconds count from the start of a file, so name the file")
-            return place[1] + timedelta(seconds=cells.number(cell, self.decimal))
-        time = cells.instant(cell, place[1].astimezone(self.hints.zone))
-        if time.tzinfo is None and self.hints.timezone is None:
-            self.journal.assume("label times without a zone are in UTC (else pass --timezone)")
-        return self.hints.in_utc(time)
-
 
 def class_name(cell: str) -> str:
     """A slip of the pen must not become a class of its own."""
@@ -167,7 +253,10 @@ def class_name(cell: str) -> str:
     if not name:
         raise ValueError("it has no class")
     known = (*THREATS, VEHICLE, BACKGROUND)
-    near = difflib.get_close_matches(name, known, 1, 0.86)
-    if near and name not in known and name.isalpha():
+    letters = re.sub(r"[ _-]", "", name)
+    if letters in known:
+        return letters
+    near = difflib.get_close_matches(letters, known, 1, SLIP_IN_A_WORD if letters == name else SLIP_IN_WORDS)
+    if near and letters.isalpha():
         raise ValueError(f"{cell!r} is almost {near[0]!r}; correct it, or give the new class a name of its own")
     return name

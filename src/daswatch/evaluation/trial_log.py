@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from daswatch.datasets import cells
-from daswatch.datasets.labels import RowReader, class_name
+from daswatch.datasets.labels import LABELS, RowReader, class_name, faults_in
 from daswatch.errors import InputError, UsageError
 from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal, shortened
+from daswatch.io.journal import Journal
 from daswatch.io.recordings import Recording
+from daswatch.io.tables.grid import Row, read_table
 from daswatch.site import survey
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
@@ -28,7 +28,7 @@ ALIASES = {
     **dict.fromkeys(("lon", "long", "lng"), "longitude"),
     **dict.fromkeys(("end_lon", "end_long", "end_lng"), "end_longitude"),
 }
-SCHEMA = cells.Schema((*cells.LABELS.columns, *PLACE_COLUMNS), {**cells.ALIASES, **ALIASES})
+SCHEMA = replace(LABELS, columns=(*LABELS.columns, *PLACE_COLUMNS), aliases={**LABELS.aliases, **ALIASES})
 FURTHEST_M = 100.0  # from the cable; a point that is further off is a slip, or could never be heard
 TOGETHER_M = 30.0  # as near as an alarm must be to find a trial
 WINDING = 3.0  # a track is at most this many times as long by fibre as from end to end
@@ -59,22 +59,23 @@ def read_trials(
     path: Path, site: Site, recordings: Mapping[str | None, Sequence[Recording]], timezone: str | None, journal: Journal
 ) -> list[StagedTrial]:
     """`recordings` are by the name of their fibre. Every row that cannot be placed is named in one error."""
-    rows, decimal = cells.table_rows(path, SCHEMA)
+    table = read_table(path, SCHEMA)
+    journal.notes += table.passed_over()
     hints = Hints(timezone=timezone or site.timezone)
-    readers = {name: RowReader(path, own, hints, journal, decimal) for name, own in recordings.items()}
+    readers = {name: RowReader(table, own, hints, journal) for name, own in recordings.items()}
     trials: dict[tuple[str | None, Label], StagedTrial] = {}
     faults = []
-    for number, row in rows:
+    for number, row in table.rows.items():
         try:
             if class_name(row.get("class", "")) not in (BACKGROUND, *FAULT_CLASSES):
-                passes = _passes(row, site, readers, decimal)
+                passes = _passes(row, site, readers, table.decimal)
                 trials.setdefault((passes[0].fibre, passes[0].label), StagedTrial(number, passes))  # twice is once
         except (ValueError, OverflowError) as error:
             faults.append(f"{path}: row {number}: {error}")
     faults += [f"{path}: {one}" for one in _doubles(sorted(trials.values(), key=lambda trial: trial.label.start))]
     if faults:
-        raise InputError("\n".join(shortened(faults)))
-    if not rows:
+        raise faults_in(table, faults)
+    if not table.rows:
         raise InputError(f"{path}: has no rows under its header")
     return list(trials.values())
 
@@ -99,15 +100,14 @@ def _go_together(one: Label, other: Label) -> bool:
     return bool(2 * (to_s - from_s) > min(one.duration_s, other.duration_s) and apart_m <= TOGETHER_M)
 
 
-def _passes(row: cells.Row, site: Site, readers: Mapping[str | None, RowReader], decimal: str | None) -> list[Pass]:
+def _passes(row: Row, site: Site, readers: Mapping[str | None, RowReader], decimal: str | None) -> list[Pass]:
     home, first_m, last_m = _track_of(row, site, readers, decimal)
     passes: list[Pass] = []
     refusal: ValueError | None = None
     for fibre, from_m, to_m in _on_every_pass(site, home, first_m, last_m):
         if fibre.name not in readers:
             continue
-        own = row | {"position_m": f"{from_m:.1f}".replace(".", decimal or ".")}
-        own["end_position_m"] = f"{to_m:.1f}".replace(".", decimal or ".")
+        own = row | {"position_m": f"{from_m:.1f}", "end_position_m": f"{to_m:.1f}"}
         if passes and "file" in row:  # the file is of the first pass, so the others go by its times
             del own["file"]
             own |= {"start": passes[0].label.start.isoformat(), "end": passes[-1].label.end.isoformat()}
@@ -121,13 +121,13 @@ def _passes(row: cells.Row, site: Site, readers: Mapping[str | None, RowReader],
 
 
 def _track_of(
-    row: cells.Row, site: Site, readers: Mapping[str | None, RowReader], decimal: str | None
+    row: Row, site: Site, readers: Mapping[str | None, RowReader], decimal: str | None
 ) -> tuple[Fibre, float, float]:
     """A fibre, and its metres at which the trial began and ended. Metres go before posts, and posts before GPS."""
     if "position_m" in row:
-        first_m = cells.number(row["position_m"], decimal)
-        last_m = cells.number(row["end_position_m"], decimal) if "end_position_m" in row else first_m
-        return _fibre_of(row, site, readers), first_m, last_m
+        fibre = _fibre_of(row, site, readers)
+        reader = readers.get(fibre.name) or next(iter(readers.values()))
+        return fibre, reader.metres(row["position_m"]), reader.metres(row.get("end_position_m", row["position_m"]))
     if "kp" not in row and not {"latitude", "longitude"} <= row.keys():
         raise ValueError("needs a place, as position_m, as kp, or as latitude and longitude")
     fibres = [site.fibre(row["fibre"])] if "fibre" in row else site.fibres
@@ -147,7 +147,7 @@ def _track_of(
     return min(nearest, key=lambda one: one[0])[1:]
 
 
-def _fibre_of(row: cells.Row, site: Site, readers: Mapping[str | None, RowReader]) -> Fibre:
+def _fibre_of(row: Row, site: Site, readers: Mapping[str | None, RowReader]) -> Fibre:
     """Without a `fibre`, it is the only one that there are recordings of, or the only one that has the row's file."""
     if "fibre" in row:
         return site.fibre(row["fibre"])
@@ -157,7 +157,7 @@ def _fibre_of(row: cells.Row, site: Site, readers: Mapping[str | None, RowReader
     return site.fibre(names[0])
 
 
-def _places_of(row: cells.Row, prefix: str, route: Route, decimal: str | None) -> list[tuple[float, float]]:
+def _places_of(row: Row, prefix: str, route: Route, decimal: str | None) -> list[tuple[float, float]]:
     """Each place on a route that a row's start or end may mean, with how far from the cable that is."""
     if f"{prefix}kp" in row:
         return [(place_m, 0.0) for place_m in route.places_of(survey.kilometre_post(row[f"{prefix}kp"]))]

@@ -11,7 +11,7 @@ from daswatch.errors import UsageError
 from daswatch.files import PathLike, check_writable, replacing
 from daswatch.history import alarm_figures
 from daswatch.history.watch import Outage, watch_of
-from daswatch.io.hints import Hints
+from daswatch.io.time_zones import time_zone
 from daswatch.site.file import Site, load_site
 from daswatch.site.route import Route
 from daswatch.store import period
@@ -58,7 +58,7 @@ def _summary(site: Site, store: Store, since: datetime, until: datetime) -> Json
     span_s = (since.timestamp(), until.timestamp())
     routes = {fibre.name: site.route_of(fibre) for fibre in site.fibres}
     alarms = period.alarms(store, *span_s)
-    spots = alarm_figures.worst_spots(alarms, Hints(timezone=site.timezone).zone)
+    spots = alarm_figures.worst_spots(alarms, time_zone(site.timezone))
     return {
         "site": site.name,
         "timezone": site.timezone or "UTC",

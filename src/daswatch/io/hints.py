@@ -2,46 +2,87 @@
 
 from __future__ import annotations
 
-import math
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime, timedelta, tzinfo
-from functools import cache
+from difflib import get_close_matches
+from numbers import Real
 from pathlib import PurePath
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+from typing import Any
 
 from daswatch.errors import InputError, UsageError
-from daswatch.types import EPOCH, MAX_RATE_HZ
+from daswatch.io.time_zones import time_zone
+from daswatch.limits import MAX_LENGTH_M, MAX_RATE_HZ, MAX_SPACING_M, MIN_SPACING_M
 
 AXES = ("time,channel", "channel,time")
 DIRECTIVES = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "z": r"(?:Z|[+-]\d\d:?\d\d)", "%": "%"}
 
 
-@cache
-def _zone_names() -> dict[str, str]:
-    """Each time zone's name, by its lower case."""
-    return {name.casefold(): name for name in available_timezones()}
+@dataclass(frozen=True)
+class Flag:
+    """An option as the command line has it."""
+
+    kind: type
+    name: str
+    metavar: str
+    help: str
+
+
+def _option(kind: type, name: str, metavar: str, help: str) -> Any:
+    return field(default=None, metadata={"flag": Flag(kind, name, metavar, help)})
 
 
 @dataclass(frozen=True)
 class Hints:
-    """The reading options of every command. A value in the file itself wins."""
+    """The reading options of every command, of every Python function, and of a site's source.
 
-    rate_hz: float | None = None
-    spacing_m: float | None = None
-    first_channel_m: float | None = None
-    key: str | None = None
-    axes: str | None = None
-    start: datetime | str | None = None
-    name_time: str | None = None
-    timezone: str | None = None
+    What a file states with its unit goes before them, and they go before any guess.
+    """
+
+    rate_hz: float | None = _option(float, "--rate", "HZ", "Sample rate, for files that do not state it.")
+    spacing_m: float | None = _option(float, "--spacing", "M", "Channel spacing, for files that do not state it.")
+    first_channel_m: float | None = _option(float, "--first-channel", "M", "Position of the first channel, if not 0.")
+    key: str | None = _option(str, "--key", "NAME", "The array to read, in a file that holds several.")
+    axes: str | None = _option(str, "--axes", "AXES", "time,channel (the default) or channel,time.")
+    start: datetime | str | None = _option(  # noqa: RUF009
+        str, "--start", "TIME", "Time of the first sample, such as 2026-03-14T09:00:00Z."
+    )
+    name_time: str | None = _option(
+        str, "--name-time", "PATTERN", "How a file's name gives its start, such as %Y%m%d_%H%M%S."
+    )
+    timezone: str | None = _option(str, "--timezone", "ZONE", "The zone of times that have none, if not UTC.")
     vectors: bool = False  # whether a lone row or column of numbers is a trace, and not some axis or table
 
+    @classmethod
+    def flags(cls) -> dict[str, Flag]:
+        """The options that a user may give, by their names in Python."""
+        return {one.name: one.metadata["flag"] for one in fields(cls) if one.metadata}
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Hints:
+        """From a caller's keywords, which may have a slip in them."""
+        flags = cls.flags()
+        for name in keywords.keys() - flags.keys():
+            near = get_close_matches(name, flags, 1, 0.5)
+            way_out = f"did you mean {near[0]}?" if near else f"those for reading are {', '.join(flags)}"
+            raise UsageError(f"there is no option {name!r}; {way_out}")
+        return cls(**keywords)
+
     def __post_init__(self) -> None:
+        for name, flag in self.flags().items():
+            value = getattr(self, name)
+            kinds = Real if flag.kind is float else (str, datetime) if name == "start" else str
+            if value is not None and not isinstance(value, kinds):
+                raise UsageError(f"{name} must be {'a number' if flag.kind is float else 'text'}, not {value!r}")
         if self.rate_hz is not None and not 0 < self.rate_hz <= MAX_RATE_HZ:
             raise UsageError(f"--rate must be above 0 and at most {MAX_RATE_HZ:,.0f} Hz, not {self.rate_hz:g}")
-        if self.spacing_m is not None and not 0 < self.spacing_m < math.inf:
-            raise UsageError(f"--spacing must be above 0 m, not {self.spacing_m:g}")
+        if self.spacing_m is not None and not MIN_SPACING_M <= self.spacing_m <= MAX_SPACING_M:
+            raise UsageError(
+                f"--spacing must be between {MIN_SPACING_M:g} and {MAX_SPACING_M:g} m, not {self.spacing_m:g}"
+            )
+        if self.first_channel_m is not None and not abs(self.first_channel_m) <= MAX_LENGTH_M:
+            raise UsageError(f"--first-channel must be within {MAX_LENGTH_M:,.0f} m, not {self.first_channel_m:g}")
         if self.axes is not None:
             axes = re.sub(r"\s|s\b", "", self.axes.lower()).replace("distance", "channel")
             if axes not in AXES:
@@ -49,21 +90,14 @@ class Hints:
             object.__setattr__(self, "axes", axes)
         if self.name_time is not None and "%" not in self.name_time:
             raise UsageError(f"--name-time must be a strptime pattern such as %Y%m%d_%H%M%S, not {self.name_time!r}")
-        self.in_utc(self.local_start or EPOCH)  # a bad zone or time should fail before any file is read
-        _ = self.zone
+        # A bad zone or time should fail before any file is read.
+        time_zone(self.timezone)
+        if start := self.local_start:
+            self.in_utc(start)
 
     @property
     def zone(self) -> tzinfo:
-        if self.timezone is None:
-            return UTC
-        try:
-            if self.timezone.startswith(("+", "-")):
-                return datetime.strptime(self.timezone, "%z").tzinfo or UTC
-            return ZoneInfo(_zone_names().get(self.timezone.strip().casefold(), self.timezone))
-        except ValueError, OSError, ZoneInfoNotFoundError:
-            raise UsageError(
-                f"--timezone {self.timezone!r} is unknown; give one like Europe/Warsaw or +02:00"
-            ) from None
+        return time_zone(self.timezone)
 
     @property
     def local_start(self) -> datetime | None:
@@ -129,7 +163,7 @@ class Hints:
 
     @property
     def _date(self) -> date:
-        return (self.local_start or EPOCH).date()
+        return self.local_start.date() if self.local_start else date(1970, 1, 1)
 
 
 def roll_over_midnight(times: list[datetime]) -> list[datetime]:

@@ -9,11 +9,10 @@ from datetime import timedelta
 import numpy as np
 
 from daswatch.errors import InputError
-from daswatch.io.header import from_nanoseconds, metres
+from daswatch.io.units import metres, seconds
 from daswatch.types import EPOCH, Block, Layout
 
 TYPES = {"short": "<i2", "int": "<i4", "long": "<i8", "float": "<f4", "double": "<f8"}
-SECONDS = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 MAX_HEADER_BYTES = 2**20
 MAX_STRETCHES = 64
 
@@ -40,14 +39,16 @@ class StreamHeader:
         if "bytesPerPackage" not in values:
             return None
         try:
-            rate_hz = round(1 / (values["dt"] * SECONDS[values.get("dtUnit", "s")]), 6)
+            rate_hz = round(1 / (values["dt"] * seconds(values.get("dtUnit", "s"))), 6)
             spacing_m = spacing_m or values["dx"] * metres(values.get("dxUnit"))
             regions = [(one["roiStart"], one["roiEnd"], one["roiDec"]) for one in values["roiTable"]]
             pitch_m = spacing_m / regions[0][2]  # of the instrument's own channels
             origins_m = [first // step * step * pitch_m for first, _, step in regions]
             shift_m = 0 if first_channel_m is None else first_channel_m - origins_m[0]
+            gauge_m = float(values.get("gaugeLength") or 0) or None
+            unit = str(values.get("unit") or "")
             stretches = tuple(
-                Layout(rate_hz, step * pitch_m, (last - first) // step + 1, round(origin_m + shift_m, 6))
+                Layout(rate_hz, step * pitch_m, (last - first) // step + 1, round(origin_m + shift_m, 6), gauge_m, unit)
                 for (first, last, step), origin_m in zip(regions, origins_m, strict=True)
             )
             dtype = np.dtype(TYPES[values["dataType"]])
@@ -73,7 +74,8 @@ class StreamHeader:
         """Views of the packet, one for each stretch."""
         if len(packet) != (size := 8 + self.samples * self.channels * self.dtype.itemsize):
             raise InputError(f"a message has {len(packet):,} bytes, and its header promises {size:,}")
-        start = from_nanoseconds(int.from_bytes(packet[:8], "little", signed=True))
+        start_ns = int.from_bytes(packet[:8], "little", signed=True)
+        start = EPOCH + timedelta(microseconds=(start_ns + 500) // 1000)
         samples = np.frombuffer(packet, self.dtype, offset=8).reshape(self.samples, -1)
         parts = np.split(samples, np.cumsum([layout.channels for layout in self.stretches])[:-1], axis=1)
         return [Block.of(part, layout, start) for part, layout in zip(parts, self.stretches, strict=True)]
@@ -92,6 +94,8 @@ def header_message(block: Block) -> bytes:
             "dtUnit": "s",
             "dx": block.spacing_m,
             "dxUnit": "m",
+            "gaugeLength": block.gauge_m,
+            "unit": block.unit,
             "roiTable": [{"roiStart": first, "roiEnd": first + channels - 1, "roiDec": 1}],
         }
     ).encode()

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -16,10 +16,11 @@ from typing import Any
 import numpy as np
 
 from daswatch.errors import InputError, MissingOptionError, NotARecordingError, UsageError
-from daswatch.io.formats import decoding, read_headers
+from daswatch.io.channel_files import side_by_side
+from daswatch.io.formats import decoding, is_zarr, read_headers
 from daswatch.io.header import Header, Spans
 from daswatch.io.hints import Hints, roll_over_midnight
-from daswatch.io.journal import Journal
+from daswatch.io.journal import Gap, Journal
 from daswatch.io.quantities import Converter, Quantity
 from daswatch.io.repeated_hour import RepeatedHour
 from daswatch.types import EPOCH, UNDATED, Block, Layout, iso
@@ -33,6 +34,11 @@ NOTES = re.compile(
     r"py|m|ipynb|sh|md5|sha\d+|tdms_index|safetensors|db))",
     re.IGNORECASE,
 )
+LAYOUT_FACTS = {
+    "rate_hz": ("sample rate", "Hz"),
+    "spacing_m": ("channel spacing", "m"),
+    "first_channel_m": ("first channel's position", "m"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,11 @@ class Piece:
     def end(self) -> datetime:
         return self.time_of(self.samples)
 
+    @property
+    def promised_end(self) -> datetime:
+        """Where it would end, had its file not been cut short."""
+        return self.time_of(self.samples + (self.header.lost_samples or 0))
+
     def time_of(self, sample: int) -> datetime:
         return self.start + timedelta(seconds=sample / self.layout.rate_hz)
 
@@ -84,7 +95,7 @@ class Piece:
         )
         if last and same and self.follows:
             return last
-        return Converter(self.quantity, self.layout.rate_hz, self.layout.spacing_m)
+        return Converter(self.quantity, self.layout.rate_hz, self.layout.spacing_m, self.header.unit)
 
     def slices(self, spans: Spans) -> Iterator[np.ndarray]:
         with decoding(self.name):
@@ -110,7 +121,8 @@ def find_pieces(source: Source, hints: Hints, journal: Journal, hour: RepeatedHo
                 headers = item.headers()
                 if not headers:
                     raise InputError("holds no samples")
-                pieces += [_settle(item, header, hints, journal) for header in headers]
+                first_s = headers[0].elapsed_s or 0
+                pieces += [_settle(item, header, first_s, hints, journal) for header in headers]
         except InputError as error:
             if item.asked_for or not isinstance(error, NotARecordingError):
                 journal.problems.append(error)
@@ -118,7 +130,12 @@ def find_pieces(source: Source, hints: Hints, journal: Journal, hour: RepeatedHo
         raise InputError(
             f"{source}: holds no recordings" if isinstance(source, str | Path) else "no recordings were found"
         )
-    return _date(_in_their_pass(pieces, hour or RepeatedHour(), journal), hints, journal)
+    pieces = _in_their_pass(side_by_side(pieces, journal), hour or RepeatedHour(), journal)
+    pieces = _date(pieces, hints, journal)
+    for piece in pieces:
+        if piece.header.lost_samples is not None:
+            journal.add_gap(Gap(piece.end, piece.promised_end, piece.name, is_cut=True))
+    return pieces
 
 
 def _items(source: Source, hints: Hints) -> Iterator[_Item]:
@@ -127,7 +144,7 @@ def _items(source: Source, hints: Hints) -> Iterator[_Item]:
         path = Path(source)
         if not path.exists():
             raise MissingOptionError(f"{path}: no such file or folder")
-        for file in walk(path) if path.is_dir() else [path]:
+        for file in files_in(path):
             yield _Item(str(file), partial(_file_headers, file, hints), file, asked_for=file is path)
     elif isinstance(source, Block):
         yield _Item("block", partial(_block_headers, source), bad_channels=source.bad_channels)
@@ -140,7 +157,7 @@ def _items(source: Source, hints: Hints) -> Iterator[_Item]:
 
         patches = [source] if isinstance(source, dascore.Patch) else source
         for k in range(len(patches)):
-            yield _Item(f"patch {k}", partial(patch_headers, partial(patches.__getitem__, k)))
+            yield _Item(f"patch {k}", partial(patch_headers, partial(patches.__getitem__, k), hints))
     elif isinstance(source, Iterable) and not isinstance(source, bytes):
         for part in source:
             yield from _items(part, hints)
@@ -155,6 +172,11 @@ def natural(name: str) -> list[Any]:
     return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
 
 
+def files_in(path: Path) -> Iterable[Path]:
+    """The file itself, or those of a folder. A Zarr store counts as a file."""
+    return walk(path) if path.is_dir() and not is_zarr(path) else [path]
+
+
 def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
     """Files in natural order, and those of the folders within."""
     seen = set() if seen is None else seen
@@ -163,7 +185,7 @@ def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
         names = [path.name for path in folder.iterdir()]
     for name in sorted(names, key=natural):
         path = folder / name
-        if path.is_dir():
+        if path.is_dir() and not is_zarr(path):
             if not name.startswith((".", "__")) and path.resolve() not in seen:
                 yield from walk(path, seen)
         elif not NOTES.fullmatch(name):
@@ -171,7 +193,7 @@ def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
 
 
 def _file_headers(path: Path, hints: Hints) -> list[Header]:
-    if not path.is_file():
+    if not path.is_file() and not is_zarr(path):
         raise InputError("is not a regular file")
     return read_headers(path, hints)
 
@@ -180,45 +202,58 @@ def _block_headers(block: Block) -> list[Header]:
     from daswatch.io.formats.arrays import memory_headers
 
     (header,) = memory_headers(block.samples, Hints(axes="time,channel"))
-    start = None if block.start is UNDATED else block.start
-    return [
-        replace(
-            header, rate_hz=block.rate_hz, spacing_m=block.spacing_m, first_channel_m=block.first_channel_m, start=start
-        )
-    ]
+    facts: dict[str, Any] = asdict(block.layout) | {"start": None if block.start is UNDATED else block.start}
+    return [replace(header, **facts, quantity=Quantity.RATE.value)]
 
 
-def _settle(item: _Item, header: Header, hints: Hints, journal: Journal) -> Piece:
-    """Fill in what the header lacks. A piece with no time yet starts at `UNDATED`."""
+def _settle(item: _Item, header: Header, first_s: float, hints: Hints, journal: Journal) -> Piece:
+    """Fill in what the header lacks. A piece with no time yet starts at `UNDATED`.
+
+    `first_s` is where its file begins, on a time axis that has no date.
+    """
     quantity = Quantity.of(header.quantity, header.unit)
-    values, missing = [], []
-    for what, option, unit, own, given in (
-        ("sample rate", "--rate", "Hz", header.rate_hz, hints.rate_hz),
-        ("channel spacing", "--spacing", "m", header.spacing_m, hints.spacing_m),
-    ):
-        if own is not None and given is not None and not math.isclose(own, given, rel_tol=1e-3):
-            journal.assume(f"the {what} is {own:g} {unit}, as the file says, and not the {given:g} of {option}")
-        if (value := given if own is None else own) is None:
-            missing.append((what, option))
-        values.append(value or 0.0)
-    if missing:
-        whats, options = zip(*missing, strict=True)
-        raise MissingOptionError(f"{' and '.join(whats)} unknown; pass {' and '.join(options)}")
-    first_m = hints.first_channel_m if header.first_channel_m is None else header.first_channel_m
-    layout = Layout(values[0], values[1], header.channels, first_m or 0.0)
-    start = header.start or UNDATED
+    layout = _layout(header, quantity, hints, journal)
+    start = UNDATED
     second_pass = None
-    if header.start is None and hints.name_time and item.path:
+    if header.start is not None:
+        start = hints.in_utc(header.start)
+        if header.start.tzinfo is None and hints.timezone is None:
+            journal.assume("times are in UTC (else pass --timezone)")
+        if hints.start or hints.name_time:
+            journal.assume("files that state their own time keep it, whatever --start or --name-time says")
+    elif hints.name_time and item.path:
         named = hints.time_in_name(item.name)
         start, second_pass = hints.both_passes(named) or (hints.in_utc(named), None)
-        header = replace(header, clock_s=hints.name_clock_s)
-    elif header.start is not None and (hints.start or hints.name_time):
-        journal.assume("files that state their own time keep it, whatever --start or --name-time says")
-    for assumption in header.assumed + ("the first channel is at 0 m (else pass --first-channel)",) * (first_m is None):
+        later = timedelta(seconds=(header.elapsed_s or 0) - first_s)
+        start += later
+        second_pass = second_pass and second_pass + later
+        if not later:
+            header = replace(header, clock_s=hints.name_clock_s)
+    for assumption in header.assumed:
         journal.assume(assumption)
+    if header.first_channel_m is None and hints.first_channel_m is None:
+        journal.assume("the first channel is at 0 m (else pass --first-channel)")
     if quantity is not Quantity.RATE:
         journal.assume(f"the samples are {quantity.value}, as the file says, and are converted to strain rate")
     return Piece(item.name, item.path, header, layout, start, quantity, item.bad_channels, second_pass=second_pass)
+
+
+def _layout(header: Header, quantity: Quantity, hints: Hints, journal: Journal) -> Layout:
+    """What the file states goes before an option, and an option that is overruled is reported."""
+    values = {}
+    for name, (what, unit) in LAYOUT_FACTS.items():
+        own = getattr(header, name)
+        given = getattr(hints, name)
+        if own is not None and given is not None and not math.isclose(own, given, rel_tol=1e-3, abs_tol=1e-3):
+            flag = hints.flags()[name].name
+            journal.assume(f"the {what} is {own:g} {unit}, as the file says, and not the {given:g} of {flag}")
+        values[name] = given if own is None else own
+    if missing := [name for name in ("rate_hz", "spacing_m") if values[name] is None]:
+        whats = " and ".join(LAYOUT_FACTS[name][0] for name in missing)
+        raise MissingOptionError(f"{whats} unknown; pass {' and '.join(hints.flags()[name].name for name in missing)}")
+    unit = quantity.unit_as_a_rate(header.unit)
+    first_m = values["first_channel_m"] or 0.0
+    return Layout(values["rate_hz"], values["spacing_m"], header.channels, first_m, header.gauge_m, unit)
 
 
 def _in_their_pass(pieces: list[Piece], hour: RepeatedHour, journal: Journal) -> list[Piece]:
@@ -260,8 +295,21 @@ def _date(pieces: list[Piece], hints: Hints, journal: Journal) -> list[Piece]:
     if undated and given is None:
         journal.assume(f"the first sample is at {iso(start)} (else pass --start or --name-time)")
     for k in undated:
-        if previous and (previous.path is None or previous.path != pieces[k].path):
-            journal.assume("files without times follow one another, in the order of their names, with no gaps")
-            start = previous.end
+        if previous:
+            start = _start_after(previous, pieces[k], journal)
         previous = pieces[k] = replace(pieces[k], start=start)
     return pieces
+
+
+def _start_after(previous: Piece, piece: Piece, journal: Journal) -> datetime:
+    """Of a piece that has no date. Its time axis may go on from that of the one before, and so show a gap."""
+    is_same_file = previous.path is not None and previous.path == piece.path
+    before_s = previous.header.elapsed_s
+    if before_s is not None and piece.header.elapsed_s is not None:
+        later_s = piece.header.elapsed_s - before_s
+        if is_same_file or (later_s > 0 and previous.folder == piece.folder):
+            return previous.start + timedelta(seconds=later_s)
+    if is_same_file:  # another stretch of the fibre
+        return previous.start
+    journal.assume("files without times follow one another, in the order of their names, with no gaps")
+    return previous.promised_end

@@ -7,11 +7,14 @@ from enum import Enum
 
 import numpy as np
 
-from daswatch.errors import InputError
+from daswatch.errors import NotWaveformsError
 from daswatch.types import SATURATED_SHARE
 
 HALF_GAUGE_M = 2.5
-NOT_WAVEFORMS = re.compile("temperature|spectr|fourier|energy|stalta|kurtosis|envelope|correlation|tau p|dispersion")
+NOT_WAVEFORMS = re.compile(
+    r"temperature|spectr|fourier|energy|stalta|kurtosis|envelope|correlation|tau p|dispersion|\b(psd|fft|fbe|db)\b"
+)
+PER_SECOND = re.compile(r"[/|*·](\((m[*·]?)?)?s(ec(ond)?)?(?![a-z])|hz|s\^?-1")
 
 
 class Quantity(Enum):
@@ -19,48 +22,86 @@ class Quantity(Enum):
     STRAIN = "strain"
     PHASE = "phase"
     VELOCITY = "velocity"
+    DISPLACEMENT = "displacement"
 
     @classmethod
     def of(cls, description: str, unit: str) -> Quantity:
         """By the description, or else the unit. A file that says nothing is taken as it is."""
-        words = description.lower().replace("_", " ")
-        unit = re.sub(r"^[\d.]+|\s", "", unit.lower())
+        description = description.replace("_", " ")
+        words = description.lower()
         if NOT_WAVEFORMS.search(words):
-            raise InputError(f"holds {words}, not waveforms")
-        if "velocity" in words or "deformation rate" in words:
+            raise NotWaveformsError(f"holds {description}, not waveforms")
+        unit = re.sub(r"^[\d.]+|\s", "", unit.lower().replace(" per ", "/"))
+        says_rate = re.search(r"(\b|strain|phase)rate\b|differen|derivative", words)
+        is_a_rate = says_rate and "integra" not in words
+        is_of_the_ground = "deformation" in words or "displacement" in words
+        if "velocity" in words or (is_of_the_ground and is_a_rate):
             return cls.VELOCITY
-        if "rate" in words or "differen" in words:
+        if is_a_rate:
             return cls.RATE
-        if re.fullmatch("[nµμumc]?m/s", unit):
+        if re.fullmatch(r"[nµμumc]?m(/s|\*?s\^?-1)", unit):
             return cls.VELOCITY
-        if re.search(r"/\(?s|hz|\*s", unit):
+        if PER_SECOND.search(unit):
             return cls.RATE
-        if "phase" in words or unit.startswith("rad"):
+        if "phase" in words or unit.startswith(("rad", "deg")):
             return cls.PHASE
-        return cls.STRAIN if "strain" in words or unit.endswith(("strain", "ϵ")) else cls.RATE
+        if "strain" in words or unit.endswith(("strain", "ϵ", "ε", "m/m")):
+            return cls.STRAIN
+        return cls.DISPLACEMENT if is_of_the_ground else cls.RATE
+
+    def unit_as_a_rate(self, unit: str) -> str:
+        """What `unit` becomes when such samples are converted."""
+        if not unit or self is Quantity.RATE:
+            return unit
+        per = {Quantity.VELOCITY: "/m", Quantity.DISPLACEMENT: "/m/s"}.get(self, "/s")
+        return f"({unit}){per}"
+
+
+def one_turn(unit: str) -> float:
+    """The phase at which samples in `unit` wrap. OptaSense counts in `rad * 2PI/2^16`."""
+    if bits := re.search(r"pi\s*/\s*\(?2\s*(?:\^|\*\*)\s*(\d+)", unit.lower()):
+        return 2.0 ** int(bits[1])
+    return 360.0 if unit.lower().startswith("deg") else 2 * np.pi
 
 
 class Converter:
     """Converts consecutive slices, [time, channel], so that the cuts between them leave no mark."""
 
-    def __init__(self, quantity: Quantity, rate_hz: float, spacing_m: float) -> None:
-        self.quantity, self.rate_hz, self.spacing_m = quantity, rate_hz, spacing_m
+    def __init__(self, quantity: Quantity, rate_hz: float, spacing_m: float, unit: str = "") -> None:
+        self.quantity = quantity
+        self.rate_hz = rate_hz
+        self.spacing_m = spacing_m
+        self.turn = one_turn(unit)
         self.previous: np.ndarray | None = None
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         if self.quantity is Quantity.RATE:
             return samples
-        samples = samples.astype(np.result_type(samples, np.float32), copy=False)
+        floats = samples.astype(np.result_type(samples, np.float32), copy=False)
         with np.errstate(invalid="ignore", over="ignore"):
-            return self._along_fibre(samples) if self.quantity is Quantity.VELOCITY else self._over_time(samples)
+            if self.quantity in (Quantity.VELOCITY, Quantity.DISPLACEMENT):
+                floats = self._along_fibre(floats)
+            if self.quantity is Quantity.VELOCITY:
+                return floats
+            return self._over_time(floats, self._wraps_at(samples))
 
-    def _over_time(self, samples: np.ndarray) -> np.ndarray:
+    def _wraps_at(self, samples: np.ndarray) -> float | None:
+        """Phase that stays within a turn may be wrapped there. Whole numbers wrap where their type ends, too."""
+        if self.quantity is not Quantity.PHASE:
+            return None
+        type_range = None if samples.dtype.kind == "f" else 2.0 ** (8 * samples.itemsize)
+        if type_range and self.turn == 2 * np.pi:  # they are counts, whatever the unit says
+            return type_range
+        is_within_a_turn = not ((samples > self.turn).any() or (samples < -self.turn).any())
+        return self.turn if is_within_a_turn else type_range
+
+    def _over_time(self, samples: np.ndarray, wraps_at: float | None) -> np.ndarray:
         steps = np.empty_like(samples)
         np.subtract(samples[1:], samples[:-1], out=steps[1:])
         steps[0] = 0 if self.previous is None else samples[0] - self.previous
         self.previous = samples[-1].copy()
-        if self.quantity is Quantity.PHASE and not (np.abs(samples) > 2 * np.pi).any():  # it may be wrapped
-            steps -= (2 * np.pi) * np.rint(steps / (2 * np.pi))
+        if wraps_at:
+            steps -= wraps_at * np.rint(steps / wraps_at)
         steps *= self.rate_hz
         return steps
 

@@ -24,7 +24,7 @@ MAX_READ_BYTES = 16 * 2**30
 def read_blocks(source: Source, **hints: Any) -> Iterator[Block]:
     """Strain rate in time order, a slice at a time, for a `Detector`. `hints` are the fields of `Hints`."""
     journal, read_any = Journal(), False
-    for recording in open_recordings(source, Hints(**hints), journal):
+    for recording in open_recordings(source, Hints.of(hints), journal):
         for block in recording.blocks():
             read_any = True
             yield block
@@ -35,11 +35,18 @@ def read_blocks(source: Source, **hints: Any) -> Iterator[Block]:
 
 def read(source: Source, **hints: Any) -> Block:
     """One recording as one block of strain rate, with NaN in its gaps. `hints` are the fields of `Hints`."""
+    return read_one(source, Hints.of(hints))
+
+
+def read_one(source: Source, hints: Hints) -> Block:
+    """`read`, for a caller that has checked its options."""
     journal = Journal()
-    recording, *others = open_recordings(source, Hints(**hints), journal)
+    recording, *others = open_recordings(source, hints, journal)
     if others:
         why = (journal.notes or [str(gap) for gap in journal.gaps])[-1]
-        raise InputError(f"there are {1 + len(others)} recordings, and a block holds one ({why}); use read_blocks")
+        raise InputError(
+            f"{recording.name}: is one of {1 + len(others)} recordings, and a block holds one ({why}); use read_blocks"
+        )
     size = recording.samples * recording.layout.channels * recording.pieces[0].header.dtype.itemsize
     try:
         if size > MAX_READ_BYTES:
@@ -51,7 +58,7 @@ def read(source: Source, **hints: Any) -> Block:
         ) from None
     if block is None:
         journal.raise_problems()
-    for gap in journal.gaps:
+    for gap in recording.gaps:
         warnings.warn(f"filled with NaN: {gap}", DaswatchWarning, stacklevel=2)
     journal.warn()
     dead = dead_channels(block.samples)

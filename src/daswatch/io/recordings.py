@@ -79,18 +79,11 @@ class Recording:
     def blocks(self, whole_pieces: bool = False, converter: Converter | None = None) -> Iterator[Block]:
         """Strain rate, a slice at a time. A piece that turns out to be damaged goes into the journal."""
         for piece in self.pieces:
-            layout, converter = piece.layout, piece.converter(converter)
+            converter = piece.converter(converter)
             edges = [*range(0, piece.samples, piece.samples if whole_pieces else _slice_length(piece)), piece.samples]
             try:
                 for first, samples in zip(edges, piece.slices(pairwise(edges)), strict=False):
-                    yield Block(
-                        converter(samples),
-                        layout.rate_hz,
-                        layout.spacing_m,
-                        piece.time_of(first),
-                        layout.first_channel_m,
-                        piece.bad_channels,
-                    )
+                    yield Block.of(converter(samples), piece.layout, piece.time_of(first), piece.bad_channels)
             except InputError as error:
                 self.journal.problems.append(error)
                 converter = None
@@ -123,7 +116,7 @@ class Joiner:
                 return
         ended = [recording for recording in self.open if _late_s(recording, piece) > -_slack_s(piece)]
         if ended and _slack_s(piece) < _late_s(ended[-1], piece) < (math.inf if alike else UNRELATED_S):
-            self.journal.gaps.append(Gap(ended[-1].end, piece.start, ended[-1].pieces[-1].name))
+            self.journal.add_gap(Gap(ended[-1].end, piece.start, ended[-1].pieces[-1].name))
         if self.open and not alike:
             self.journal.notes.append(
                 f"{piece.name}: starts a new recording: {piece.layout}, not {self.open[-1].layout}"
@@ -148,7 +141,7 @@ class Joiner:
             recording.pieces.append(replace(piece, start=last.end, follows=True))  # only its clock is off
             return True
         if slip > 0:
-            self.journal.gaps.append(Gap(last.end, piece.start, last.name))
+            self.journal.add_gap(Gap(last.end, piece.start, last.name))
         skip = repeated or max(0, -slip)
         if skip >= piece.samples:
             recording.duplicates.append(piece)

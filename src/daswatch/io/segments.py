@@ -110,7 +110,7 @@ def plan_runs(source: Source, hints: Hints, journal: Journal) -> Plan:
             journal.notes.append(f"{piece.name}: is a duplicate, and is used once")
             continue
         if placement.gap:
-            journal.gaps.append(Gap(*placement.gap, plan.steps[-1][1].name))
+            journal.add_gap(Gap(*placement.gap, plan.steps[-1][1].name))
         follows = bool(recording.pieces) and (placement.start - recording.end).total_seconds() <= JITTER_S
         recording.pieces.append(replace(piece, skip=placement.skip, start=placement.start, follows=follows))
         plan.steps.append((placement, recording.pieces[-1]))

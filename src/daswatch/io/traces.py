@@ -9,7 +9,7 @@ import numpy as np
 
 from daswatch.errors import InputError, MissingOptionError, UsageError
 from daswatch.files import check_writable, replacing
-from daswatch.io.formats import decoding, read_headers
+from daswatch.io.formats import decoding, is_zarr, read_headers
 from daswatch.io.header import MAX_WHOLE_BYTES
 from daswatch.io.hints import Hints
 from daswatch.io.quantities import Converter, Quantity
@@ -28,7 +28,7 @@ class Traces:
 
 def read_traces(path: Path, hints: Hints) -> Traces:
     with decoding(str(path)):
-        if not path.is_file():
+        if not path.is_file() and not is_zarr(path):
             raise MissingOptionError("is a folder, not a file" if path.is_dir() else "no such file")
         header, *others = read_headers(path, replace(hints, vectors=True))
         if others:
@@ -38,9 +38,11 @@ def read_traces(path: Path, hints: Hints) -> Traces:
                 f"holds {size / 2**30:.1f} GiB, past the limit of {MAX_WHOLE_BYTES // 2**30} GiB for traces"
             )
         rate_hz = header.rate_hz or hints.rate_hz
-        convert = Converter(Quantity.of(header.quantity, header.unit), rate_hz or 1, header.spacing_m or 1)
+        convert = Converter(Quantity.of(header.quantity, header.unit), rate_hz or 1, header.spacing_m or 1, header.unit)
         converted = (f"the samples are {convert.quantity.value}, and are converted to strain rate",)
         assumed = header.assumed + converted * (convert.quantity is not Quantity.RATE)
+        if header.lost_samples is not None:
+            assumed += (f"{path} is cut short, and only its {header.samples:,} whole samples are used",)
         return Traces(convert(next(header.slices([(0, header.samples)]))), rate_hz, assumed)
 
 

@@ -182,7 +182,7 @@ class Evidence:
             size = self.waterfall(id).stat().st_size
             if clip := join_blocks(blocks):
                 with replacing(self.clip(id)) as draft:
-                    write_prodml(draft, clip, clip.spacing_m, f"The fibre around alarm {id}")
+                    write_prodml(draft, clip, f"The fibre around alarm {id}")
                 about["clip_start_s"] = clip.start.timestamp()
                 about["clip_end_s"] = clip.end.timestamp()
                 about["clip_m"] = [clip.first_channel_m, clip.layout.last_channel_m]

@@ -9,7 +9,7 @@ from datetime import datetime
 
 from daswatch import wording
 from daswatch.alarms.alarm import Alarm, headline
-from daswatch.io.hints import Hints
+from daswatch.io.time_zones import time_zone
 from daswatch.outputs.sender import TEST, Surroundings
 from daswatch.types import SEVERITIES, Json
 
@@ -43,7 +43,7 @@ def note_of(messages: Sequence[Json], surroundings: Surroundings) -> Note:
 
 def sentence_of(alarm: Alarm, message: Json, surroundings: Surroundings) -> str:
     def clock(time: datetime, style: str = "%H:%M:%S") -> str:
-        return time.astimezone(Hints(timezone=surroundings.site.timezone).zone).strftime(style)
+        return time.astimezone(time_zone(surroundings.site.timezone)).strftime(style)
 
     if alarm.label == TEST:
         return _one_line(f"{surroundings.site.name}: {alarm.detail}")

@@ -17,7 +17,7 @@ from PIL import Image
 from daswatch import wording
 from daswatch.features.grid import FeatureSpec
 from daswatch.files import PathLike, replacing
-from daswatch.io.hints import Hints
+from daswatch.io.time_zones import time_zone
 from daswatch.reports.waterfall import Picture, as_image, band_groups, shrink
 from daswatch.types import Event, Label, from_seconds
 
@@ -121,7 +121,7 @@ def band_legend(spec: FeatureSpec) -> list[tuple[str, str]]:
 
 def local_clock(timezone: str) -> Callable[[str], str]:
     """It turns a time in ISO 8601 into that of a site's clocks."""
-    zone = Hints(timezone=timezone).zone
+    zone = time_zone(timezone)
     return lambda time: f"{datetime.fromisoformat(time).astimezone(zone):%Y-%m-%d %H:%M:%S}"
 
 

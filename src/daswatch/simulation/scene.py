@@ -32,6 +32,7 @@ WEATHER_CHANCE = 0.15  # of wind, and of rain
 STORM_CHANCE = 0.4  # that rain is a downpour, and that it comes with thunder
 COMMON_MODE_CHANCE = 0.3
 CUT_RMS = 1e-3  # of the samples beyond a cut, where the noise floor is about 1
+UNIT = "nm/m/s"  # the noise floor is then about that of a real interrogator
 USUAL_S = 60  # the usual level is the median of so much
 
 
@@ -66,7 +67,7 @@ class Scene:
         there: hum, weather and the rumble of a busy road too. Or they count from what is heard "at the time".
         """
         self.site = site
-        self.layout = site.layout
+        self.layout = replace(site.layout, gauge_m=site.ground.gauge_m, unit=UNIT)
         self.seed = seed
         self.duration_s = duration_s
         self.weather = weather

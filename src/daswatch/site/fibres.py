@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -37,7 +36,7 @@ class Source(Table):
             raise ValueError("needs a port, as in tcp://127.0.0.1:3333")
         return text
 
-    @field_validator("rate_hz", "axes", "name_time", "timezone")
+    @field_validator("rate_hz", "spacing_m", "axes", "name_time", "timezone")
     @classmethod
     def _a_hint(cls, value: Any, info: ValidationInfo) -> Any:
         check_hint(str(info.field_name), value)
@@ -54,7 +53,7 @@ class Source(Table):
     @property
     def hints(self) -> dict[str, Any]:
         """The fields of `Hints` that are given."""
-        return self.model_dump(include={field.name for field in fields(Hints)}, exclude_none=True)
+        return self.model_dump(include=set(Hints.flags()), exclude_none=True)
 
     @property
     def path(self) -> Path | None:

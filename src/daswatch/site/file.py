@@ -14,7 +14,8 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator, model
 
 from daswatch.errors import InputError, SiteError, UsageError
 from daswatch.files import PathLike, Stamp, stamp_of
-from daswatch.io.hints import Hints
+from daswatch.io.tables.sheets import read_text
+from daswatch.io.time_zones import time_zone
 from daswatch.site.destinations import Console, Output
 from daswatch.site.fibres import Fibre, Source
 from daswatch.site.posts import in_metres
@@ -165,7 +166,7 @@ class Site(Table):
 
     def instant(self, time: datetime) -> datetime:
         """A time without a zone is the site's."""
-        return time if time.tzinfo else time.replace(tzinfo=Hints(timezone=self.timezone).zone)
+        return time if time.tzinfo else time.replace(tzinfo=time_zone(self.timezone))
 
     def beside_store(self, what: str) -> Path:
         """The monitor's other files are named after the store."""
@@ -193,12 +194,10 @@ def load_site(path: PathLike | Site) -> Site:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise SiteError(f"{path}: is past the limit of {MAX_BYTES // 2**20} MiB for a site file")
-        values = {"name": path.stem, "store": f"{path.stem}.db"} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        values = {"name": path.stem, "store": f"{path.stem}.db"} | tomllib.loads(read_text(path))
         site = Site.model_validate(values | {"__path__": path}, context={"folder": path.absolute().parent})
     except OSError as error:
         raise SiteError(f"{path}: cannot be opened: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise SiteError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         hint = f"; {BACKSLASH_HINT}" if "\\" in error.doc.split("\n")[error.lineno - 1] else ""
         raise SiteError(f"{path}: is not TOML: {error}{hint}") from error

@@ -112,7 +112,7 @@ def read_route(path: Path, crs: str | None = None, spacing_m: float | None = Non
         if path.suffix.lower() in survey_maps.SUFFIXES:
             survey = survey_maps.read_map(path, crs, spacing_m, fibre)
         else:
-            survey = survey_tables.read_table(path, crs, spacing_m, fibre)
+            survey = survey_tables.read_points(path, crs, spacing_m, fibre)
         return Route(*laying.lay(survey))
     except InputError:
         raise

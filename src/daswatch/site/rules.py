@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from daswatch.io.hints import Hints
+from daswatch.io.time_zones import time_zone
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
 from daswatch.site.stretches import Works, Zone
@@ -53,7 +53,7 @@ class Rules:
         self.fibre = fibre
         self.classes = classes
         self.threats = threats
-        self.local = Hints(timezone=site.timezone).zone
+        self.local = time_zone(site.timezone)
         self.zones = [zone for zone in site.zones if zone.fibre in (None, fibre.name)]
         self.works = [works for works in site.works if works.fibre in (None, fibre.name)]
         self.ignore = [stretch for stretch in site.ignore if stretch.fibre in (None, fibre.name)]

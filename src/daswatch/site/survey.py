@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyproj
 
-from daswatch.datasets import cells
+from daswatch.io.tables import numbers
 
 WGS84 = "EPSG:4326"
 GEOD = pyproj.Geod(ellps="WGS84")
@@ -115,4 +115,4 @@ def kilometre_post(text: str) -> float:
     text = re.sub(r"(?i)^kp\s*", "", text.strip())
     if chainage := re.fullmatch(r"(\d+)\s*\+\s*(\d{3}(?:\.\d+)?)", text):
         return int(chainage[1]) + float(chainage[2]) / 1000
-    return cells.number(text.replace(",", "."), ".")
+    return numbers.number(text.replace(",", "."), ".")

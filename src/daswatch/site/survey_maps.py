@@ -13,7 +13,9 @@ import pyogrio
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
-from daswatch.datasets import cells
+from daswatch.io.tables import numbers
+from daswatch.io.tables.grid import Schema
+from daswatch.io.tables.sheets import BLANKS
 from daswatch.site import survey
 from daswatch.site.survey import ALIASES, GEOD, WGS84, Point, Survey, are_degrees, in_degrees, kilometre_post
 
@@ -24,7 +26,7 @@ PIN_IN_NAME = re.compile(r"\bfib(?:re|er)[\s:=]+(\d[\d.,\s]*?)\s*(m|km|ft)\b", r
 POST_IN_NAME = re.compile(r"\bKP\s*(\d+(?:[.,]\d+|\s*\+\s*\d+)?)", re.IGNORECASE)
 LENGTH_IN_NAME = re.compile(r"\d\s*(m|km|ft)\b", re.IGNORECASE)
 JOIN_M = 100.0  # lines that end further apart than this are not one cable
-FIELDS = cells.Schema((), ALIASES)
+FIELDS = Schema((), ALIASES)
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def _features(path: Path, given_crs: str | None) -> Iterator[Feature]:
         shapely.set_coordinates(shapes, in_degrees(places, crs))
         for k, shape in enumerate(shapes):
             texts = {heading: str(column[k]).strip() for heading, column in zip(facts["fields"], columns, strict=True)}
-            headings = {FIELDS.column(one): one for one, text in texts.items() if text.lower() not in cells.BLANKS}
+            headings = {FIELDS.column(one): one for one, text in texts.items() if text.lower() not in BLANKS}
             fields = {name: texts[heading] for name, heading in headings.items()}
             # A collection's parts may have parts of their own.
             yield from (Feature(part, fields, headings) for part in shapely.get_parts(shapely.get_parts(shape)) if part)
@@ -81,9 +83,9 @@ def _point(feature: Feature, name: str, spacing_m: float | None) -> Point:
     fields = feature.fields
     distance_m = kp = None
     if column := next((one for one in ("distance_m", "channel") if one in fields), None):
-        distance_m = cells.number(fields[column], ".") * survey.unit_m(column, feature.headings[column], spacing_m)
+        distance_m = numbers.number(fields[column], ".") * survey.unit_m(column, feature.headings[column], spacing_m)
     elif in_name := PIN_IN_NAME.search(name):
-        distance_m = cells.number(in_name[1], None) * survey.METRES_IN[in_name[2].lower()]
+        distance_m = numbers.number(in_name[1], None) * survey.METRES_IN[in_name[2].lower()]
     if "kp" in fields:
         kp = kilometre_post(fields["kp"])
     elif in_name := POST_IN_NAME.search(name):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from daswatch.errors import DaswatchError
+from daswatch.errors import DaswatchError, InputError
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.io.pieces import Piece, find_pieces
@@ -60,10 +60,14 @@ class Arrival:
         self.tried = time.monotonic()
         self.pieces = []
         self.problem = None
-        journal.problems = []
+        journal.forget_losses()
         try:
             if not (pieces := find_pieces(path, hints, journal, hour)):
                 journal.raise_problems()
+            if pieces[0].layout.channels == 1 and pieces[0].header.first_channel_m is None:
+                raise InputError(
+                    f"{path}: has one channel; a watched folder needs files that each hold the whole fibre"
+                )
             spots = [np.unique(np.linspace(0, piece.samples - 1, PROBES).astype(int)).tolist() for piece in pieces]
             rows = [
                 row for piece, at in zip(pieces, spots, strict=True) for row in piece.slices((k, k + 1) for k in at)
@@ -73,6 +77,8 @@ class Arrival:
             return
         self.pieces = pieces
         self.filled = all(row.size < 4 or np.fmax.reduce(row, None) > np.fmin.reduce(row, None) for row in rows)
+        if any(piece.header.lost_samples is not None for piece in pieces):  # the rest may yet be written
+            self.filled = False
         whose = str(pieces[0].start) if pieces[0].header.start or hints.name_time else self.name * (not self.filled)
         self.first_row = rows[0].tobytes()
         self.digest = hashlib.blake2s(

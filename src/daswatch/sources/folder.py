@@ -285,5 +285,7 @@ class FolderSource(LiveSource):
             file = f"{arrival.digest} {beside.index(piece.layout)}"
             for block in self.reader.blocks(piece):
                 yield Delivery(block, segment_of(piece, beside, block), file, arrived, is_backlog=bool(self.queue))
+            if piece.header.lost_samples is not None:
+                log.warning("%s is cut short, and only its whole samples are used", arrival.name)
             for problem in self.reader.journal.problems:
                 self._skip(problem)

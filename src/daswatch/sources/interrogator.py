@@ -19,15 +19,13 @@ from daswatch.types import Block
 FILE_S, PACKET_S = 2.0, 0.1
 
 
-def write_files(
-    blocks: Iterable[Block], folder: Path, gauge_m: float, speed: float, stop: threading.Event
-) -> Iterator[Block]:
+def write_files(blocks: Iterable[Block], folder: Path, speed: float, stop: threading.Event) -> Iterator[Block]:
     """Yields each block once its file is there."""
     for block in paced(in_ticks(blocks, FILE_S), speed, stop):
         if (path := folder / f"simulated_{block.start:%Y%m%dT%H%M%S}.h5").exists():
             raise OutputError(f"{path}: is there already; choose a new folder")
         with replacing(path, parents=True) as draft:
-            write_prodml(draft, block, gauge_m, "Simulated by daswatch")
+            write_prodml(draft, block, "Simulated by daswatch")
         yield block
 
 

@@ -8,8 +8,10 @@ import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from stat import S_ISDIR
 
-from daswatch.io.pieces import NOTES, walk
+from daswatch.io.formats import is_zarr
+from daswatch.io.pieces import NOTES, files_in
 
 UNFINISHED = re.compile(r".*\.(part|partial|tmp|temp|filepart|crdownload|lock)", re.IGNORECASE)
 WHOLE_LOOK_SHARE = 0.01  # of the time may go to looking at every file again
@@ -27,7 +29,7 @@ def wanted_files(paths: Sequence[Path], pattern: str) -> list[Path]:
     """What a source with these `files` would read of some files and folders."""
     if pattern == "*":
         return list(paths)
-    files = (file for path in paths for file in (walk(path) if path.is_dir() else [path]))
+    files = (file for path in paths for file in files_in(path))
     return [file for file in files if is_wanted(file.as_posix(), pattern)]
 
 
@@ -66,7 +68,7 @@ class Listing:
         gone = set()
         for name in watched:
             try:
-                found[name] = _stamp((self.root / name).stat())
+                found[name] = _stamp(self.root / name)
             except FileNotFoundError:
                 if self.stamps.pop(name, None):
                     gone.add(name)
@@ -83,10 +85,13 @@ class Listing:
                 if name in known or f"{name}/" in folders:
                     continue
                 with suppress(OSError):  # it has just been moved, or is not ours to read
-                    if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "__")):
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    is_store = is_folder and (entry.name.endswith(".zarr") or is_zarr(Path(entry)))
+                    if is_store or entry.is_file():
+                        if _may_be_a_recording(entry.name) and is_wanted(name, self.pattern):
+                            stamps[name] = _stamp(entry)
+                    elif is_folder and not entry.name.startswith((".", "__")):
                         stamps |= self._list(f"{name}/", folders, known)
-                    elif entry.is_file() and _may_be_a_recording(entry.name) and is_wanted(name, self.pattern):
-                        stamps[name] = _stamp(entry.stat())
         return stamps
 
 
@@ -94,5 +99,10 @@ def _may_be_a_recording(name: str) -> bool:
     return not NOTES.fullmatch(name) and not UNFINISHED.fullmatch(name)
 
 
-def _stamp(status: os.stat_result) -> Stamp:
-    return status.st_size, status.st_mtime_ns
+def _stamp(file: Path | os.DirEntry[str]) -> Stamp:
+    """A Zarr store changes with any of the files in it."""
+    status = file.stat()
+    if not S_ISDIR(status.st_mode):
+        return status.st_size, status.st_mtime_ns
+    parts = [status, *(part.stat() for part in Path(file).rglob("*"))]
+    return sum(part.st_size for part in parts), max(part.st_mtime_ns for part in parts)

@@ -13,6 +13,7 @@ import tomlkit
 
 from daswatch.errors import OutputError, StoreDamagedError
 from daswatch.files import PathLike, replacing
+from daswatch.io.tables.sheets import read_text
 from daswatch.site.file import Site, load_site
 from daswatch.store.store import Store
 
@@ -40,7 +41,7 @@ def backup(site: PathLike, out: PathLike) -> Path:
     settings = load_site(site)
     out = Path(out)
     _check_place(settings, out)
-    document = tomlkit.parse(settings.path.read_text(encoding="utf-8-sig"))
+    document = tomlkit.parse(read_text(settings.path))
     copies = _give_new_homes(document, settings.path.absolute().parent)
     store = copies.pop(settings.store, Path(settings.store.name))
     with replacing(out, parents=True) as draft:

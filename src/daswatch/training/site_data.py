@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from daswatch import wording
-from daswatch.datasets.cells import table_rows
-from daswatch.datasets.labels import Labels, read_labels
+from daswatch.datasets.labels import LABELS, Labels, read_labels
 from daswatch.datasets.sheets import Sheet
 from daswatch.detection.examination import MIN_DURATION_S
 from daswatch.errors import InputError, MissingOptionError, NotExaminedError
@@ -26,6 +25,7 @@ from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
 from daswatch.io.recordings import Recording, open_recordings
+from daswatch.io.tables.grid import read_table
 from daswatch.models.model import Model
 from daswatch.training.examples import Example, is_stored
 from daswatch.training.lessons import site_lessons
@@ -114,7 +114,7 @@ class SiteData:
 
 
 def _named_files(table: Path) -> list[Path]:
-    paths = dict.fromkeys(Path(row["file"]) for _, row in table_rows(table)[0] if "file" in row)
+    paths = dict.fromkeys(Path(row["file"]) for row in read_table(table, LABELS).rows.values() if "file" in row)
     return [path for path in paths if path.is_absolute() and path.is_file()]
 
 

@@ -82,7 +82,7 @@ class Job:
         check_model_folder(self.out)
         from_scratch = options.start_from == SCRATCH or options.preset != "default"
         self.base = None if from_scratch else load_model(options.start_from)
-        hints = Hints(**{name: value for name, value in keywords.items() if name not in own})
+        hints = Hints.of({name: value for name, value in keywords.items() if name not in own})
         self.site = SiteData.open(source, labels, hints, with_named_files=True)
         self.classes = classes_for(self.site.all_labels, self.base, options.harmless)
         dense = isinstance(self.new_model().network, DenseSSLAE)

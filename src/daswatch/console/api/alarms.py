@@ -15,7 +15,7 @@ from daswatch.alarms.alarm import Alarm
 from daswatch.console.api.common import Who
 from daswatch.console.api.rows import AlarmInFull, AlarmRow, AnsweredAlarm, EventRow, Waveform
 from daswatch.console.sounds import Sound
-from daswatch.datasets.tables import csv_lines
+from daswatch.io.tables.writing import csv_text
 from daswatch.monitor.service import Monitor
 from daswatch.store.export import TABLES, exported
 from daswatch.store.store import Filter, Table
@@ -33,7 +33,7 @@ class Action(BaseModel):
 
 def as_csv(name: str, columns: tuple[str, ...], rows: Iterable[Json]) -> Response:
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return StreamingResponse(csv_lines(columns, rows, 1000), media_type="text/csv", headers=headers)
+    return StreamingResponse(csv_text(columns, rows), media_type="text/csv", headers=headers)
 
 
 def routes(monitor: Monitor) -> APIRouter:

@@ -10,7 +10,7 @@ from fastapi import Depends, Query, Request
 
 from daswatch.console.access import User
 from daswatch.errors import UsageError
-from daswatch.types import MAX_LENGTH_M
+from daswatch.limits import MAX_LENGTH_M
 
 MOST_LINES = 1500
 

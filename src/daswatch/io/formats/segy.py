@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import MAXYEAR, UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
@@ -15,35 +15,48 @@ from daswatch.errors import InputError
 from daswatch.io.header import Header, Spans
 
 SLICE_BYTES = 128 * 2**20  # each slice visits every trace, so few large ones are cheaper
+FORMAT_CODE_AT = 3224  # a number under 256, in two bytes, which therefore shows their order
+LOCAL_TIME = 1  # the code of that time basis
 
 
 def headers(path: Path) -> list[Header]:
-    with segyio.open(path, ignore_geometry=True) as file:
-        first, last = file.header[0], file.header[file.tracecount - 1]
-        if _start(first) != _start(last):
+    with _opened(path) as file:
+        first = file.header[0]
+        if _start(first) != _start(file.header[file.tracecount - 1]):
             raise InputError("holds several records; save each as its own SEG-Y file")
         interval_us = (first[TraceField.TRACE_SAMPLE_INTERVAL] or file.bin[segyio.BinField.Interval]) % 2**16
-        rate_hz = 1e6 / interval_us if interval_us else None
-        samples, slices = len(file.samples), partial(_slices, path)
-        return [
-            Header(
-                "SEG-Y",
-                samples,
-                file.tracecount,
-                file.dtype,
-                slices,
-                rate_hz,
-                start=_start(first),
-                clock_s=1,
-                grain=max(1, SLICE_BYTES // (file.tracecount * file.dtype.itemsize)),
-            )
-        ]
+        header = Header(
+            "SEG-Y",
+            len(file.samples),
+            file.tracecount,
+            file.dtype,
+            partial(_slices, path),
+            rate_hz=1e6 / interval_us if interval_us else None,
+            start=_start(first),
+            clock_s=1,
+            grain=max(1, SLICE_BYTES // (file.tracecount * file.dtype.itemsize)),
+        )
+    return [header]
+
+
+def _opened(path: Path) -> segyio.SegyFile:
+    with path.open("rb") as file:
+        file.seek(FORMAT_CODE_AT)
+        is_little = any(file.read(1))
+    return segyio.open(path, ignore_geometry=True, endian="little" if is_little else "big")
 
 
 def _start(trace: segyio.field.Field) -> datetime | None:
-    if not trace[TraceField.YearDataRecorded]:
+    """It has no zone if the file says that it is local time."""
+    year = trace[TraceField.YearDataRecorded]
+    if year <= 0:
         return None
-    return datetime(trace[TraceField.YearDataRecorded], 1, 1, tzinfo=UTC) + timedelta(
+    if year < 100:  # as the first revision of the standard allowed; it is of 1975
+        year += 1900 if year >= 75 else 2000
+    if year >= MAXYEAR:
+        raise InputError(f"gives its year as {year}")
+    zone = None if trace[TraceField.TimeBaseCode] == LOCAL_TIME else UTC
+    return datetime(year, 1, 1, tzinfo=zone) + timedelta(
         days=trace[TraceField.DayOfYear] - 1,
         hours=trace[TraceField.HourOfDay],
         minutes=trace[TraceField.MinuteOfHour],
@@ -52,7 +65,7 @@ def _start(trace: segyio.field.Field) -> datetime | None:
 
 
 def _slices(path: Path, spans: Spans) -> Iterator[np.ndarray]:
-    with segyio.open(path, ignore_geometry=True) as file:
+    with _opened(path) as file:
         for first, stop in spans:
             if stop - first == len(file.samples):
                 yield file.trace.raw[:].T

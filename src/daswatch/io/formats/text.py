@@ -1,141 +1,264 @@
-"""CSV: a row for each sample, as people and spreadsheets save it."""
+"""CSV recordings: a row for each sample, as people and spreadsheets save it.
+
+A recording may be larger than memory. So its first lines say how it is laid out, and the rest is read in slices.
+"""
 
 from __future__ import annotations
 
-import csv
+import codecs
 import io
 import re
+from array import array
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from daswatch.errors import InputError, NotARecordingError
-from daswatch.io.formats.arrays import time_axis_of, whole_slices
+from daswatch.files import Stamp, stamp_of
+from daswatch.io.formats.arrays import whole_slices
+from daswatch.io.formats.stamped import CLOCK, stamps_in_text, with_stamps
+from daswatch.io.formats.variables import time_axis_of
 from daswatch.io.header import Header, Slices, Spans, check_whole
 from daswatch.io.hints import Hints
+from daswatch.io.tables import numbers, sheets
+from daswatch.io.tables.writing import delimited
+from daswatch.io.units import SECONDS
 
-HEAD_LINES = 40
-MARK_ROWS = 64  # the byte offset of every so many rows is kept
 MAX_LINE_BYTES = 2**28
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
-COUNTER = re.compile(r"(index|#|n|samples?|t|time.*|date.*|sec.*|t[ _(\[].*)", re.IGNORECASE)
+FILLING = b' \t\r\n,;|"\x1a'  # a line of these alone holds nothing
+REMARK = re.compile(rb"#(?![A-Z/0]+[!?]|N/A)")  # a spreadsheet's errors begin so too
+NOT_FINITE = re.compile(r"[+-]?(nan|inf(inity)?)", re.IGNORECASE)
+TIME_HEADING = re.compile(r"t|t[ _(\[].*|(elapsed|time|date|sec).*", re.IGNORECASE)
+COUNTER_HEADING = re.compile(r"index|#|n|samples?", re.IGNORECASE)
 TABLES = {"a table of labels or events": {"class", "label"}, "a cable route": {"lat", "latitude", "easting", "y"}}
 
 
 @dataclass(frozen=True)
 class Dialect:
-    """`columns` are those that hold samples."""
+    """How a file is laid out. Columns count from 0.
+
+    Attributes:
+        skip: How many lines that hold something come before the samples.
+        columns: Those that hold samples.
+        time_column: The one that times or counts the rows, if any does.
+    """
 
     delimiter: str
-    decimal: str
+    decimal: str | None
+    skip: int
     columns: list[int]
+    time_column: int | None = None
+    time_unit: str = ""
+    assumed: tuple[str, ...] = ()
+
+    def cells(self, line: bytes) -> list[str]:
+        return _cells(line.decode(errors="replace"), self.delimiter)
+
+    def time_in(self, line: bytes) -> str:
+        """Most often it is the first cell, which can be had without splitting the line."""
+        if self.time_column == 0 and self.delimiter != " " and not line.startswith(b'"'):
+            return line[: line.find(self.delimiter.encode())].decode(errors="replace").strip()
+        return "".join(self.cells(line)[self.time_column :][:1])
 
 
 def headers(path: Path, hints: Hints) -> list[Header]:
-    with path.open("rb") as file:
-        head = [line.decode("utf-8-sig", errors="replace") for line in islice(_lines(file), HEAD_LINES)]
-        if not head:
-            raise InputError("holds no samples")
-        if any("\0" in line for line in head):
-            raise InputError("is not UTF-8 text; save it as CSV UTF-8")
-        if "\r" in head[0].strip():
-            raise InputError("has old Macintosh line ends; save it as CSV UTF-8")
-        delimiter = next((mark for mark in "\t;|," if mark in head[-1]), " ")
-        rows = [
-            [
-                cell.strip()
-                for cell in next(csv.reader([line.strip("\r\n")], delimiter=delimiter, skipinitialspace=True))
-            ]
-            for line in head
-        ]
-        skip, columns, assumed = _find_samples(rows)
-        decimal = "," if any("," in cell for row in rows[skip:] for cell in row) else "."
+    offsets = array("q")  # of each row of samples, and then of their end
+    times = []
+    with _opened(path) as file:
+        dialect = _dialect([line for _, line in islice(_lines(file), sheets.LINES_JUDGED)])
         file.seek(0)
-        marks, count = [], 0
-        for count, line in enumerate(islice(_lines(file), skip, None), start=1):
-            if count % MARK_ROWS == 1:
-                marks.append(file.tell() - len(line))
-    shape = (count, len(columns))
-    slices: Slices = partial(_slices, path, Dialect(delimiter, decimal, columns), marks)
+        for offset, line in islice(_lines(file), dialect.skip, None):
+            offsets.append(offset)
+            if dialect.time_column is not None:
+                times.append(dialect.time_in(line))
+    last = dialect.cells(line)
+    is_cut = not line.endswith(b"\n") and not "".join(last[dialect.columns[-1] :]).strip("+-") and len(offsets) > 1
+    has_a_sum = sheets.is_a_sum(last[0], is_whole=False) and len(offsets) > 1
+    if not (is_cut or has_a_sum):
+        offsets.append(offset + len(line))
+    shape = (len(offsets) - 1, len(dialect.columns))
+    slices: Slices = partial(_slices, path, dialect, offsets)
     axis, orientation = time_axis_of(shape, hints)
     if axis:
-        check_whole(8 * count * len(columns))
-        slices = partial(whole_slices, partial(_everything, slices, count), axis)
-    return [Header("CSV", shape[axis], shape[1 - axis], np.dtype(float), slices, assumed=assumed + orientation)]
+        if is_cut:
+            raise InputError("is truncated: its last channel is not whole")
+        check_whole(8 * shape[0] * shape[1])
+        slices = partial(whole_slices, partial(_everything, slices, shape[0]), axis)
+    header = Header("CSV", shape[axis], shape[1 - axis], np.dtype(float), slices, lost_samples=1 if is_cut else None)
+    header = header.assuming(*dialect.assumed, *orientation)
+    if has_a_sum:
+        header = header.assuming("the last row is a sum, and not a sample")
+    if axis or hints.vectors or not times:
+        return [header]
+    return with_stamps(header, stamps_in_text(times[: header.samples], dialect.time_unit), hints)
 
 
-def _lines(file: io.BufferedReader) -> Iterator[bytes]:
-    """Lines that hold something."""
+def _opened(path: Path) -> IO[bytes]:
+    """The file itself if its digits and line ends are those of ASCII, and otherwise such a copy in memory."""
+    with path.open("rb") as file:
+        start = file.readline(2**20)
+    is_wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if is_wide or b"\r" in start.strip() or path.suffix.lower() in sheets.WORKBOOKS:
+        return io.BytesIO(_as_ascii(path, stamp_of(path)))
+    return path.open("rb")
+
+
+@lru_cache(maxsize=1)
+def _as_ascii(path: Path, stamp: Stamp) -> bytes:
+    """`stamp` keeps a file that has changed from being taken from the cache."""
+    if path.suffix.lower() not in sheets.WORKBOOKS:
+        return sheets.read_text(path).encode()
+    filled = [sheet for sheet in sheets.sheets_of(path) if sheet.lines]
+    if len(filled) > 1:
+        raise InputError("has several sheets; save the one with the samples as CSV")
+    return "".join(delimited(filled[0].lines if filled else [])).encode()
+
+
+def _lines(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+    """The lines that hold something, each with its offset."""
+    offset = file.tell()
     while line := file.readline(MAX_LINE_BYTES):
-        if line.strip(b' \t\r\n,;|"\x1a') and not line.startswith(b"#"):
-            yield line
+        text = line.removeprefix(codecs.BOM_UTF8)
+        if text.lstrip(FILLING) and not REMARK.match(text):
+            yield offset + len(line) - len(text), text
+        offset += len(line)
 
 
-def _find_samples(rows: list[list[str]]) -> tuple[int, list[int], tuple[str, ...]]:
-    """How many rows come before the samples, which columns hold them, and what that assumes."""
-    for what, marks in TABLES.items():
-        if any(marks & {cell.lower() for cell in row} for row in rows):
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for row in sheets.split(line.strip(" \r\n\x1a"), delimiter) for cell in row]
+
+
+def _is_number(cell: str) -> bool:
+    return numbers.is_number(cell) or bool(NOT_FINITE.fullmatch(cell))
+
+
+def _dialect(head: list[bytes]) -> Dialect:
+    lines = sheets.decoded(b"".join(head)).removesuffix("\n").split("\n")
+    if not head or "\0" in lines[0]:
+        raise InputError("is not text" if head else "holds no samples")
+    delimiter = sheets.delimiters_of(lines[-2:])[:1] or " "
+    rows = [_cells(line, delimiter) for line in lines]
+    for what, headings in TABLES.items():
+        if any(headings & {cell.lower() for cell in row} for row in rows):
             raise NotARecordingError(f"is {what}, not a recording")
     width = max(max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows[-5:])
     rows = [(row + [""] * width)[:width] for row in rows]
-    skip = next((k for k, row in enumerate(rows) if sum(map(bool, map(NUMBER.fullmatch, row))) >= width / 2), None)
+    skip = next((k for k, row in enumerate(rows) if sum(map(_is_number, row)) >= width / 2), None)
     if skip is None:
         raise NotARecordingError("holds no rows of numbers")
-    skip += len(rows) > skip + 1 and _counts(rows[skip][width > 3 :])  # channel numbers or distances
-    names = rows[skip - 1] if skip and sum(map(bool, rows[skip - 1])) > width / 2 else ["?"] * width
-    columns: list[int] = []
-    left_out = []
-    for k, cells in enumerate(zip(*rows[skip:], strict=True)):
-        numbers, texts = sum(bool(NUMBER.fullmatch(cell)) for cell in cells), sum(map(bool, cells))
-        if (texts and not numbers) or (
-            width > 1 and (COUNTER.fullmatch(names[k]) or (k in (0, width - 1) and _counts(cells)))
-        ):
-            left_out.append(k + 1)
-        elif columns or numbers:
-            columns.append(k)
-    if not columns:
+    if len(rows) > skip + 1 and _counts(rows[skip][width > 3 :]):  # channel numbers or distances
+        skip += 1
+    titles = [row for row in rows[max(0, skip - 2) : skip] if sum(map(bool, row)) > width / 2]
+    body = [row for row in rows[skip:] if not sheets.is_a_sum(row[0], is_whole=False)]
+    return _with_columns(Dialect(delimiter, None, skip, []), titles, list(zip(*body, strict=True)))
+
+
+def _with_columns(dialect: Dialect, titles: list[list[str]], columns: list[tuple[str, ...]]) -> Dialect:
+    """Tell the channels from the times, row numbers and notes. `titles` are the headings, and perhaps their units."""
+    channels: list[int] = []
+    others = []
+    clocks = []  # how surely each column that may time the rows does so, and its index
+    for k, cells in enumerate(columns):
+        headings = [row[k] for row in titles]
+        is_numeric = any(map(_is_number, cells))
+        is_named_time = any(map(TIME_HEADING.fullmatch, headings))
+        counts = any(map(COUNTER_HEADING.fullmatch, headings)) or (k in (0, len(columns) - 1) and _counts(cells))
+        if len(columns) > 1 and (is_named_time or counts or (any(cells) and not is_numeric)):
+            others.append(k)
+            if is_numeric or all(map(CLOCK.search, cells)):
+                clocks.append((is_named_time or not is_numeric, k))
+        elif channels or is_numeric:
+            channels.append(k)
+    if not channels:
         raise NotARecordingError("holds no column of samples")
-    return skip, columns, tuple(f"column {k} is time, a row number or text, and not a channel" for k in left_out[:3])
+    time_column = max(clocks, key=lambda clock: clock[0])[1] if clocks else None
+    words = [] if time_column is None else re.findall(r"[^\W_]+", " ".join(row[time_column] for row in titles).lower())
+    return replace(
+        dialect,
+        decimal=_decimal_mark([cell for k in channels for cell in columns[k]], dialect.delimiter),
+        columns=channels,
+        time_column=time_column,
+        time_unit=next((word for word in words if word in SECONDS or word.removesuffix("s") in SECONDS), ""),
+        assumed=tuple(f"column {k + 1} is time, a row number or text, and not a channel" for k in others[:3]),
+    )
+
+
+def _decimal_mark(cells: Sequence[str], delimiter: str) -> str | None:
+    """Where no cell shows it, a mark that only some cells have is one of thousands. None if no cell has any."""
+    if shown := numbers.shown_decimal_mark(cells[:2000]) or numbers.shown_decimal_mark(cells):
+        return shown
+    marks = [mark[0] for cell in cells if (mark := re.search("[.,]", cell))]
+    if delimiter == "," and set(marks) != {","}:
+        return "."
+    if not marks:
+        return None
+    return marks[0] if len(marks) == sum(map(bool, cells)) else {".": ",", ",": "."}[marks[0]]
 
 
 def _counts(cells: Sequence[str]) -> bool:
     """Whether the cells rise in even steps, as no measurement does."""
-    if len(cells) < 3 or not all(map(NUMBER.fullmatch, cells)):
+    try:
+        steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
+    except ValueError:
         return False
-    steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
-    return bool(steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0))
+    return bool(len(steps) > 1 and steps[0] > 0 and np.allclose(steps, steps[0], rtol=0.02, atol=0))
 
 
-def _slices(path: Path, dialect: Dialect, marks: list[int], spans: Spans) -> Iterator[np.ndarray]:
+def _slices(path: Path, dialect: Dialect, offsets: Sequence[int], spans: Spans) -> Iterator[np.ndarray]:
+    with _opened(path) as file:
+        for first, stop in spans:
+            file.seek(offsets[first])
+            text = file.read(offsets[stop] - offsets[first])
+            samples = _quickly(text, dialect)
+            # A row that is too short shows as NaN in the last channel.
+            if samples is None or len(samples) != stop - first or np.isnan(samples[:, -1]).any():
+                samples = _cell_by_cell(text, dialect, first)
+            yield samples
+
+
+def _quickly(text: bytes, dialect: Dialect) -> np.ndarray | None:
+    """None unless every cell is a plain number."""
     import pandas
 
-    with path.open("rb") as file:
-        for first, stop in spans:
-            file.seek(marks[first // MARK_ROWS])
-            lines = list(islice(_lines(file), first % MARK_ROWS, first % MARK_ROWS + stop - first))
-            if dialect.delimiter != " ":
-                widths, needed = [line.count(dialect.delimiter.encode()) + 1 for line in lines], dialect.columns[-1] + 1
-                if widths[short := int(np.argmin(widths))] < needed:
-                    raise InputError(f"row {first + short + 1} of the samples has {widths[short]} values, not {needed}")
-            options: dict[str, object] = {
-                "sep": r"\s+" if dialect.delimiter == " " else dialect.delimiter,
-                "usecols": dialect.columns,
-            }
-            options |= {"header": None, "decimal": dialect.decimal, "skipinitialspace": True}
-            try:
-                yield pandas.read_csv(io.BytesIO(b"".join(lines)), dtype=float, **options).to_numpy()
-            except ValueError as error:
-                cells = pandas.read_csv(io.BytesIO(b"".join(lines)), dtype=str, **options).stack().dropna()
-                (row, _), cell = next(
-                    (one for one in cells.items() if not NUMBER.fullmatch(one[1].strip())), ((0, 0), "?")
-                )
-                raise InputError(
-                    f"row {first + row + 1} of the samples has {cell!r}, which is not a plain number"
-                ) from error
+    try:
+        return pandas.read_csv(
+            io.BytesIO(text),
+            sep=r"\s+" if dialect.delimiter == " " else dialect.delimiter,
+            header=None,
+            usecols=dialect.columns,
+            dtype=float,
+            decimal=dialect.decimal or "_",
+            skipinitialspace=True,
+            encoding_errors="replace",
+        ).to_numpy()
+    except ValueError:
+        return None
+
+
+def _cell_by_cell(text: bytes, dialect: Dialect, first: int) -> np.ndarray:
+    """For rows that begin with sample `first`."""
+    rows = [dialect.cells(line) for _, line in _lines(io.BytesIO(text))]
+    decimal = dialect.decimal or _decimal_mark([cell for row in rows for cell in row], dialect.delimiter)
+    samples = np.empty((len(rows), len(dialect.columns)))
+    for k, row in enumerate(rows):
+        if len(row) <= dialect.columns[-1]:
+            raise InputError(f"row {first + k + 1} of the samples has {len(row)} values, not {dialect.columns[-1] + 1}")
+        try:
+            samples[k] = [_value(row[column], decimal) for column in dialect.columns]
+        except ValueError as error:
+            raise InputError(f"row {first + k + 1} of the samples: {error}") from None
+    return samples
+
+
+def _value(cell: str, decimal: str | None) -> float:
+    if NOT_FINITE.fullmatch(cell):
+        return float(cell)
+    return numbers.number(cell, decimal) if (cell := sheets.clean(cell)) else np.nan
 
 
 def _everything(slices: Slices, count: int) -> np.ndarray:

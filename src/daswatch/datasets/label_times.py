@@ -1,0 +1,130 @@
+"""When a row of a label table happened. Each way to read its times is given, and the recordings settle which."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from datetime import date, datetime, time, timedelta
+
+from daswatch.errors import UsageError
+from daswatch.io.hints import Hints
+from daswatch.io.tables import numbers, times
+from daswatch.io.tables.grid import Row, Table
+
+DAY = timedelta(days=1)
+LONGEST_OVER_MIDNIGHT = timedelta(hours=12)  # past this, an end before its start is a slip
+SHORTEST_COUNTED = timedelta(seconds=0.04)  # an hour is this much in a spreadsheet's count of days
+ZONE_IN_HEADING = re.compile(r"(?<![a-z])(?:(?:utc|gmt)(?:\s*[+-][\d:]+)?|z)\W*$", re.IGNORECASE)
+IN_UTC = "label times without a zone are in UTC (else pass --timezone)"
+STOPWATCH = "label times such as 0:01:10 or 1:10 are a stopwatch's, from the start of the file"
+
+
+@dataclass(frozen=True)
+class Span:
+    """One reading of a row's times. If `is_counted`, its end counts from the start of a file."""
+
+    start: datetime
+    end: datetime
+    is_counted: bool = field(default=False, compare=False)
+    assumed: tuple[str, ...] = field(default=(), compare=False)
+
+    def overlaps(self, other: Span) -> bool:
+        return self.start < other.end and self.end > other.start
+
+
+class RowTimes:
+    """Reads the times of one table's rows."""
+
+    def __init__(self, table: Table, hints: Hints) -> None:
+        self.decimal = table.decimal
+        self.hints = hints
+        headings = (table.headings.get(column, "") for column in ("start", "end", "date"))
+        if zones := [zone[0] for heading in headings if (zone := ZONE_IN_HEADING.search(heading))]:
+            self.hints = replace(hints, timezone=re.sub(r"(?i)^(gmt|z)", "UTC", zones[0].rstrip(" )]")))
+        # A log that was kept by stopwatch has some row in its first hour.
+        shown_s = (times.stopwatch_s(row.get("start", "")) for row in table.rows.values() if "date" not in row)
+        self.may_be_stopwatch = any(time_s is not None and time_s < 3600 for time_s in shown_s)
+        self.shows_minutes = any(
+            re.match(r"0+:|(2[4-9]|[3-9]\d):|.*[.,]", row.get("start", "")) for row in table.rows.values()
+        )
+
+    @staticmethod
+    def counts_seconds(row: Row) -> bool:
+        return any(numbers.is_number(row.get(column, "")) for column in ("start", "end"))
+
+    def readings(self, row: Row, file: Span, has_one_origin: bool) -> list[Span]:
+        """For a row that lies in `file`, which may be a whole recording. Raises ValueError if there are none."""
+        hints = self._hints_of(row)
+        if "start" not in row:
+            days = times.dates(row["date"]) if "date" in row else []
+            midnights = [datetime.combine(day, time()) for day in days]
+            return [Span(hints.in_utc(one), hints.in_utc(one + DAY)) for one in midnights] or [file]
+        spans = list(self._by_stopwatch(row, file)) if has_one_origin else []
+        try:
+            spans += [self._span(row, start, file, hints) for start in self._starts(row, file, hints)]
+        except ValueError:
+            if not spans:
+                raise
+        if not (forwards := [span for span in spans if span.end > span.start]):
+            raise ValueError(f"it ends at {row.get('end', row['start'])}, which is not after its start, {row['start']}")
+        if any(span.is_counted and span.end - span.start < SHORTEST_COUNTED for span in forwards):
+            raise ValueError(f"{row['start']} is a spreadsheet's number for a date; give the column a date's format")
+        return forwards
+
+    def _hints_of(self, row: Row) -> Hints:
+        try:
+            return replace(self.hints, timezone=row["timezone"]) if "timezone" in row else self.hints
+        except UsageError:
+            raise ValueError(f"the time zone {row['timezone']!r} is unknown; give one like Europe/Warsaw") from None
+
+    def _by_stopwatch(self, row: Row, file: Span) -> Iterator[Span]:
+        """`9:01` may be a time of day that lacks its seconds, so it is taken as minutes only where it cannot be."""
+        start_s = times.stopwatch_s(row["start"])
+        if start_s is None or "date" in row or not self.may_be_stopwatch:
+            return
+        end_s = times.stopwatch_s(row["end"]) if "end" in row else start_s + self._duration_s(row)
+        if end_s is None:
+            return
+        is_too_long_for_hours = 60 * (end_s - start_s) > (file.end - file.start).total_seconds()
+        if row["start"].count(":") == 2 or self.shows_minutes or is_too_long_for_hours:
+            start, end = (file.start + timedelta(seconds=time_s) for time_s in (start_s, end_s))
+            yield Span(start, end, is_counted=True, assumed=(STOPWATCH,))
+
+    def _starts(self, row: Row, file: Span, hints: Hints) -> list[datetime]:
+        """They have no zone if the cell has none."""
+        cell = row["start"]
+        if numbers.is_number(cell):
+            return [file.start + timedelta(seconds=numbers.number(cell, self.decimal))]
+        if (clock := times.time_of_day(cell)) is None:
+            return times.instants(cell)
+        days = times.dates(row["date"]) if "date" in row else _days_around(file, clock, hints)
+        return [datetime.combine(day, clock) for day in days]
+
+    def _span(self, row: Row, start: datetime, file: Span, hints: Hints) -> Span:
+        assumed = (IN_UTC,) if start.tzinfo is None and hints.timezone is None else ()
+        begins = hints.in_utc(start)
+        if "end" not in row:
+            return Span(begins, begins + timedelta(seconds=self._duration_s(row)), assumed=assumed)
+        cell = row["end"]
+        if numbers.is_number(cell):
+            return Span(begins, file.start + timedelta(seconds=numbers.number(cell, self.decimal)), True, assumed)
+        if (clock := times.time_of_day(cell)) is None:
+            ends = [hints.in_utc(end) for end in times.instants(cell)]
+        elif "end_date" in row:
+            ends = [hints.in_utc(datetime.combine(day, clock)) for day in times.dates(row["end_date"])]
+        else:
+            same_day = datetime.combine(begins.astimezone(clock.tzinfo or hints.zone).date(), clock)
+            ends = [hints.in_utc(same_day)]
+            if ends[0] < begins and ends[0] + DAY - begins <= LONGEST_OVER_MIDNIGHT:
+                ends = [hints.in_utc(same_day + DAY)]
+        return Span(begins, min((end for end in ends if end > begins), default=ends[0]), assumed=assumed)
+
+    def _duration_s(self, row: Row) -> float:
+        return times.stopwatch_s(row["duration"]) or numbers.number(row["duration"], self.decimal)
+
+
+def _days_around(file: Span, clock: time, hints: Hints) -> list[date]:
+    """Those on which a row that has only a time of day could begin, and still reach into `file`."""
+    first, last = (end.astimezone(clock.tzinfo or hints.zone).date() for end in (file.start, file.end))
+    return [first + days * DAY for days in range(-1, (last - first).days + 1)]

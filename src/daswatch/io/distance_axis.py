@@ -1,0 +1,73 @@
+"""Where a recording's channels lie, from a distance for each."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from daswatch.errors import InputError, UnevenAxisError
+from daswatch.io.header import Header
+from daswatch.io.hints import Hints
+from daswatch.io.units import metres
+
+MAX_STRETCHES = 100
+UNEVEN = 0.25  # a step that differs by this share of the spacing begins another stretch
+
+
+def along_the_fibre(
+    runs: list[Header], distances: np.ndarray, unit: str, hints: Hints, are_numbers: bool = False
+) -> list[Header]:
+    """Place each run by an axis that may have no unit. `are_numbers` says that it counts channels."""
+    distances = distances.astype(np.float64)
+    if unit:
+        return [stretch for run in runs for stretch in with_distances(run, distances * metres(unit))]
+    return [stretch for run in runs for stretch in _with_unitless_distances(run, distances, hints, are_numbers)]
+
+
+def with_distances(header: Header, distances_m: np.ndarray) -> list[Header]:
+    """A header for each evenly spaced stretch of channels, in rising order."""
+    if len(distances_m) != header.channels or not np.isfinite(distances_m).all():
+        raise InputError(f"does not give a distance for each of its {header.channels:,} channels")
+    if distances_m[-1] < distances_m[0]:
+        return with_distances(header.part(0, header.samples, slice(None, None, -1)), distances_m[::-1])
+    if header.channels == 1:
+        return [replace(header, first_channel_m=float(distances_m[0]))]
+    headers: list[Header] = []
+    first = 0
+    while first < header.channels:
+        steps_m = np.diff(distances_m[first:])
+        if not len(steps_m) or steps_m[0] <= 0 or len(headers) > MAX_STRETCHES:
+            raise UnevenAxisError("has channels that are not evenly spaced along the fibre")
+        is_other = np.abs(steps_m - steps_m[0]) > UNEVEN * steps_m[0]
+        count = 1 + int(np.argmax(np.append(is_other, True)))
+        stretch = header.part(0, header.samples, slice(first, first + count))
+        spacing_m = float(steps_m[: count - 1].mean())
+        headers.append(replace(stretch, first_channel_m=float(distances_m[first]), spacing_m=spacing_m))
+        first += count
+    return headers
+
+
+def _with_unitless_distances(header: Header, distances: np.ndarray, hints: Hints, are_numbers: bool) -> list[Header]:
+    """The axis may be in metres, in feet or in channels, so the user's word goes before it.
+
+    If it is known to hold channel numbers, it says nothing until the spacing is known.
+    """
+    spacing_m = header.spacing_m or hints.spacing_m
+    try:
+        step = with_distances(header, distances)[0].spacing_m
+    except InputError:
+        return [header.assuming("the distances are uneven and have no unit, so they are passed over")]
+    if spacing_m is None and are_numbers:
+        return [header]
+    if spacing_m is None or step is None or math.isclose(step, spacing_m, rel_tol=1e-3):
+        distances_m = distances
+        header = header if spacing_m else header.assuming("distances are in metres (else pass --spacing)")
+    else:
+        distances_m = distances * (spacing_m / step)
+        header = header.assuming(f"the file's distances have no unit, and a step of {step:g} is {spacing_m:g} m")
+    first_m = hints.first_channel_m if header.first_channel_m is None else header.first_channel_m
+    if first_m is not None:
+        distances_m = distances_m + (first_m - distances_m.min())
+    return with_distances(header, distances_m)
