@@ -49,6 +49,8 @@ def test_the_pipeline_rehearsal_does_what_it_says(rehearse):
     ]
     assert ("hammering", "planned works: Fence repair") in [(one["class"], one["reason"]) for one in listed("--events")]
     assert "Valve yard" in Path("pipeline-plan.html").read_text()
+    sample = json.loads(blocks("messages.md", "json")[0])
+    assert set(sample) - set(listed()[0]) == {"change", "changed", "by", "note", "entered"}
 
 
 def test_the_perimeter_rehearsal_does_what_it_says(rehearse, run):

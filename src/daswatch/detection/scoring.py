@@ -13,6 +13,7 @@ from torch import Tensor
 from daswatch.detection.peaks import PEAK_M, PEAK_SHARE
 from daswatch.features.grid import ROW_S, Rows
 from daswatch.features.level_kernel import MISSING_DB
+from daswatch.models.devices import in_full_precision
 from daswatch.models.model import Model
 
 MAX_VALUES = 300_000  # rows times cells in one pass
@@ -131,7 +132,9 @@ class Scorer:
             missing[:, :, -1] = MISSING_DB
             if levels is not None:
                 missing = torch.cat([missing[:, :left], levels[first : first + rows], missing[:, left:]], dim=1)
-            if scores := self._score(missing):
+            with in_full_precision(self.device):
+                scores = self._score(missing)
+            if scores:
                 yield scores
 
     @torch.inference_mode()

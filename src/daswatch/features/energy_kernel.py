@@ -7,6 +7,8 @@ The inner loops run along the fibre, where channels are independent, so LLVM vec
 import numpy as np
 from numba import njit, prange
 
+from daswatch.features.launching import from_any_thread
+
 # NaN marks a masked value here, so only the flags that leave NaN alone are allowed.
 FAST = {"contract", "arcp", "nsz"}
 
@@ -217,6 +219,7 @@ def _strip(
         restart = _mask_row(slow, count, lo, swing, energy[row], settling[lo:hi], faults)
 
 
+@from_any_thread
 @njit(parallel=True, cache=True, nogil=True)
 def band_energies(
     samples: np.ndarray,
@@ -261,6 +264,7 @@ def strip_width(channels: int, threads: int) -> int:
     return 32 * -(-channels // (32 * strips))
 
 
+@from_any_thread
 @njit(parallel=True, cache=True, nogil=True)
 def transpose(traces: np.ndarray, out: np.ndarray) -> None:
     """`out[:] = traces.T`, a few channels at a time so that their cache lines are used up. NumPy is far slower."""

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit, prange
 
 from daswatch.features.energy_kernel import FAST
+from daswatch.features.launching import from_any_thread
 
 TICK_ROWS = 10
 # Each tick moves the background 3% of the way to the tick's energy, capped at 1.2 times the background.
@@ -18,6 +19,7 @@ MISSING = np.float32(10 ** (MISSING_DB / 10))
 TO_DB = np.float32(10 / np.log(10))
 
 
+@from_any_thread
 @njit(parallel=True, fastmath=FAST, cache=True, nogil=True, error_model="numpy")
 def divide_by_background(
     energy: np.ndarray, first_row: int, background: np.ndarray, tick: np.ndarray, quietest: np.ndarray
@@ -49,6 +51,7 @@ def background_reference(energy: np.ndarray, background: np.ndarray) -> np.ndarr
     return np.concatenate(ratios)
 
 
+@from_any_thread
 @njit(parallel=True, fastmath=FAST, cache=True, nogil=True, error_model="numpy")
 def pool(ratios: np.ndarray, members: np.ndarray, standing: np.ndarray, floor: float, out: np.ndarray) -> None:
     """Average `ratios[row, band, channel]` over each cell's unmasked channels into `out[row, cell, plane]`.

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -17,6 +20,21 @@ def choose_device(name: str) -> torch.device:
     if name == "cuda" and not torch.cuda.is_available():
         raise UsageError("--device cuda needs an NVIDIA GPU and a CUDA build of PyTorch, and this machine lacks one")
     return torch.device("cuda" if name == "cuda" else "cpu")
+
+
+@contextmanager
+def in_full_precision(device: torch.device) -> Iterator[None]:
+    """cuDNN convolves in TF32 unless told otherwise, and its ten bits would move a faint score over its threshold."""
+    if device.type != "cuda":
+        yield
+        return
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    before = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
 
 
 def detection_gpu(name: str) -> torch.device | None:

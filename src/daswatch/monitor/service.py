@@ -59,7 +59,7 @@ log = logging.getLogger(__name__)
 class Turns:
     """A lock that is handed on in turn, so that a fibre with a backlog cannot starve the others.
 
-    One fibre's kernels use every core, and some of numba's threading layers abort if two threads launch them.
+    One fibre's kernels use every core, so two at once would only be slower.
     """
 
     def __init__(self) -> None:

@@ -50,7 +50,7 @@ def headers(path: Path) -> list[Header]:
             raise InputError("is a TDMS file, but not one from a Silixa interrogator")
         dtype = traces[0].dtype
         lengths = [len(trace) for trace in traces]
-        is_even = all(trace.dtype == dtype for trace in traces)
+        is_even = len({trace.data_type for trace in traces}) == 1
         arrays = _arrays(path, contents, dtype, len(traces), map(len, traces[0].data_chunks())) if is_even else []
     samples = min(lengths)
     if not samples and contents.lost_bytes is not None:
