@@ -48,3 +48,21 @@ def test_an_array_keeps_its_shape_and_is_never_written_over(tmp_path, run):
     run("denoise", tmp_path / "in.npy", "--axes", "channel,time", "--out", tmp_path / "out.npy")
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), np.stack([denoise(TRACE)] * 3), atol=1e-5)
     assert run("denoise", tmp_path / "in.npy", "--out", tmp_path / "in.npy").status == 2
+
+
+def test_the_settings_reach_the_method(tmp_path, run):
+    np.save(tmp_path / "in.npy", TRACE)
+    settings = {"rule": "kurtosis", "modes": 3, "alpha": 500, "wavelet": "sym8", "level": 4, "threshold": "soft"}
+    options = [f"--{name}={value}" for name, value in settings.items()]
+    outcome = run("denoise", tmp_path / "in.npy", "--out", tmp_path / "out.npy", "--method", "vmd-wtd", *options)
+    expected = denoise(TRACE, "vmd-wtd", **settings)
+    np.testing.assert_allclose(np.load(tmp_path / "out.npy").ravel(), expected, atol=1e-5)
+    assert f"Removed {(TRACE - expected).var() / TRACE.var():.1%} of the power" in outcome.err
+
+
+def test_a_setting_that_the_method_lacks_is_refused(tmp_path, run):
+    np.save(tmp_path / "in.npy", TRACE)
+    outcome = run("denoise", tmp_path / "in.npy", "--out", tmp_path / "out.npy", "--modes", "3")
+    assert outcome.status == 2
+    assert "wiener has no setting modes" in outcome.err
+    assert not (tmp_path / "out.npy").exists()

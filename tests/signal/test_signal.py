@@ -60,12 +60,14 @@ def test_converged_modes_are_the_input_through_their_filters():
     np.testing.assert_allclose(result.modes, fft.idct(fft.dct(TONES) * q / (1 + q.sum(axis=0))), atol=1e-6)
 
 
-def test_the_wavelet_transform_is_pywavelets_and_a_tight_frame_at_any_length():
-    theirs = pywt.swt(TONES, "db4", swttv.LEVELS, trim_approx=True, norm=True)[::-1]
-    np.testing.assert_allclose(swttv.analyse(TONES, swttv.TAPS), theirs, atol=1e-10)
+@pytest.mark.parametrize(("wavelet", "level"), [("db4", 5), ("sym8", 3), ("haar", 9)])
+def test_the_wavelet_transform_is_pywavelets_and_a_tight_frame_at_any_length(wavelet, level):
+    taps = swttv.filter_taps(wavelet)
+    theirs = pywt.swt(TONES, wavelet, level, trim_approx=True, norm=True)[::-1]
+    np.testing.assert_allclose(swttv.analyse(TONES, taps, level), theirs, atol=1e-10)
     for length in (1, 7, 1001):
         np.testing.assert_allclose(
-            swttv.synthesise(swttv.analyse(TONES[:length], swttv.TAPS), swttv.TAPS), TONES[:length], atol=1e-10
+            swttv.synthesise(swttv.analyse(TONES[:length], taps, level), taps), TONES[:length], atol=1e-10
         )
 
 
@@ -92,7 +94,15 @@ def test_the_thresholds_minimise_their_penalties(p, weight, arctangent):
 
 @pytest.mark.parametrize(
     ("method", "least_db"),
-    [("wiener", 20), ("vmd-swttv", 18.5), ("swttv", 15.5), ("vmd-wtd", 15), ("svd", 16), ("wavelet", 13)],
+    [
+        ("wiener", 20),
+        ("vmd-swttv", 18.5),
+        ("swttv", 15.5),
+        ("vmd-wtd", 15),
+        ("svd", 16),
+        ("wavelet", 13),
+        ("svd-vmd", 18.5),
+    ],
 )
 def test_the_burst_from_5_db(method, least_db):
     assert snr_db(BURST, denoise(at_5_db(np.tile(BURST, (20, 1)))[0], method)) >= least_db
@@ -184,6 +194,15 @@ def test_images_agree_with_pyts(tmp_path):
     [
         lambda: denoise(BURST, "magic"),
         lambda: denoise(BURST, rule="power"),
+        lambda: denoise(BURST, modes=3),
+        lambda: denoise(BURST, "svd-vmd", wavelet="db2"),
+        lambda: denoise(BURST, "vmd-swttv", modes=2.5),
+        lambda: denoise(BURST, "vmd-swttv", alpha=np.nan),
+        lambda: denoise(BURST, "vmd-swttv", threshold="soft"),
+        lambda: denoise(BURST, "swttv", wavelet="bior2.2"),
+        lambda: denoise(BURST, "swttv", level=0),
+        lambda: denoise(BURST, "wavelet", level=8),
+        lambda: denoise(BURST, "wavelet", threshold="firm"),
         lambda: denoise(BURST, noise=[1, 2]),
         lambda: denoise([[1, 2], [3]]),
         lambda: denoise(BURST * 1j),

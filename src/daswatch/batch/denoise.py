@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,16 @@ from daswatch.io.reading import read
 from daswatch.io.traces import Traces, check_traces_path, read_traces, write_traces
 from daswatch.types import Progress, no_progress
 
-BATCH_VALUES = 4_000_000
+BATCH_VALUES = 4_000_000  # samples between two reports of progress: a few seconds of work
+
+
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    """What went in, what came out as `after[time, channel]`, and the share of the input's power that was removed."""
+
+    before: Traces
+    after: np.ndarray
+    removed_share: float
 
 
 def denoise_file(
@@ -24,11 +34,11 @@ def denoise_file(
     out: Path,
     hints: Hints,
     method: str,
-    rule: str | None = None,
     noise: Path | None = None,
     progress: Progress = no_progress,
-) -> tuple[Traces, np.ndarray]:
-    """Clean each channel of `path` into `out`, and return what went in and what came out.
+    **settings: Any,
+) -> Denoised:
+    """Clean each channel of `path` into `out`, with the `settings` that `signal.denoise` takes.
 
     An `out` that ends in `.h5` is PRODML, and keeps the time and the positions.
     """
@@ -48,16 +58,27 @@ def denoise_file(
         raise InputError(f"{noise}: is at {quiet.rate_hz:g} Hz, and {path} at {before.rate_hz:g} Hz")
     after = np.empty((count, channels), np.result_type(before.samples.dtype, np.float32))
     step = max(2, BATCH_VALUES // count)
+    input_power = 0.0
+    removed_power = 0.0
     for first in range(0, channels, step):
         part = slice(first, first + step)
         reference = None
         if quiet:  # a trace for each channel if it has as many, and else all of them for every channel
             reference = quiet.samples[:, part].T if quiet.samples.shape[1] == channels else quiet.samples.T[None]
-        after[:, part] = signal.denoise(before.samples[:, part].T, method, noise=reference, rule=rule).T
+        traces = before.samples[:, part].T
+        clean = signal.denoise(traces, method, noise=reference, **settings)
+        after[:, part] = clean.T
+        input_power += _power(traces)
+        removed_power += _power(traces - clean)
         progress("Denoising", min(1, part.stop / channels))
     if block:
         with replacing(out) as draft:
             write_prodml(draft, replace(block, samples=after), np.nan, f"Denoised by daswatch with {method}")
     else:
         write_traces(out, replace(before, samples=after), channel_major=hints.axes == "channel,time")
-    return before, after
+    return Denoised(before, after, removed_power / input_power if input_power else 0.0)
+
+
+def _power(traces: np.ndarray) -> float:
+    """The sum of the variances of `traces[trace, time]`, over their finite samples."""
+    return float(np.ma.masked_invalid(traces.astype(float)).var(axis=1).filled(0).sum())

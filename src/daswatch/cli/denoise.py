@@ -17,10 +17,24 @@ def denoise(
     file: Annotated[Path, Argument(metavar="FILE", help="A recording, or a file of one or more traces.")],
     out: Annotated[Path, Option(metavar="FILE", help="The result: .npy, .csv, .wav, .mat, or .h5 for PRODML.")],
     method: Annotated[
-        str, Option(metavar="NAME", help="wiener, vmd-swttv, swttv, wavelet, vmd-wtd or svd.")
+        str, Option(metavar="NAME", help="wiener, vmd-swttv, swttv, wavelet, vmd-wtd, svd or svd-vmd.")
     ] = "wiener",
     rule: Annotated[
-        str | None, Option(metavar="NAME", help="power or kurtosis for VMD; gap or entropy for svd.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="power (the default), or a published way: kurtosis with VMD, plain for swttv and wavelet, "
+            "gap or entropy for svd.",
+        ),
+    ] = None,
+    modes: Annotated[int | None, Option(metavar="N", help="How many modes VMD makes, if not 5.")] = None,
+    alpha: Annotated[float | None, Option(metavar="X", help="How narrow VMD makes them, if not 2000.")] = None,
+    wavelet: Annotated[str | None, Option(metavar="NAME", help="A wavelet such as sym8, if not db4.")] = None,
+    level: Annotated[
+        int | None, Option(metavar="N", help="The wavelet transform's depth, if not 5 (SWTTV) or 3 (thresholding).")
+    ] = None,
+    threshold: Annotated[
+        str | None, Option(metavar="KIND", help="hard (the default) or soft, for wavelet and vmd-wtd.")
     ] = None,
     noise: Annotated[Path | None, Option(metavar="FILE", help="A quiet stretch of the same fibre.")] = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the traces before and after.")] = None,
@@ -36,9 +50,26 @@ def denoise(
 
         check_plot_path(plot)
     with progress_bar() as progress:
-        before, after = denoise_file(file, out, Hints(**hints), method, rule, noise, progress)
+        result = denoise_file(
+            file,
+            out,
+            Hints(**hints),
+            method,
+            noise,
+            progress,
+            rule=rule,
+            modes=modes,
+            alpha=alpha,
+            wavelet=wavelet,
+            level=level,
+            threshold=threshold,
+        )
+    before = result.before
     for assumption in before.assumed:
         tell(f"Assumed: {assumption}")
     if plot:
-        plot_denoising(plot, before.samples, after, before.rate_hz, f"{file.name}, denoised with {method}")
-    tell(f"Wrote {wording.counted(after.shape[1], 'channel')} of {wording.counted(len(after), 'sample')} to {out}.")
+        plot_denoising(plot, before.samples, result.after, before.rate_hz, f"{file.name}, denoised with {method}")
+    samples, channels = result.after.shape
+    tell(f"Wrote {wording.counted(channels, 'channel')} of {wording.counted(samples, 'sample')} to {out}.")
+    advice = "" if noise else " Without --noise, only white noise is looked for."
+    tell(f"Removed {result.removed_share:.1%} of the power.{advice}")

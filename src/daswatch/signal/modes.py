@@ -1,4 +1,4 @@
-"""Variational mode decomposition (Dragomiretskiy and Zosso), and the choice of the modes that hold signal.
+"""Variational mode decomposition (Dragomiretskiy and Zosso).
 
 Mirroring a trace makes its spectrum a DCT-II, so the solver runs on real numbers alone.
 """
@@ -6,6 +6,7 @@ Mirroring a trace makes its spectrum a DCT-II, so the solver runs on real number
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 from numba import njit
@@ -16,7 +17,8 @@ from daswatch.errors import UsageError
 from daswatch.signal.traces import Batch, as_traces, in_batches, result_type
 
 MAX_MODES = 64
-POWER_MARGIN = 1.5
+DEFAULT_MODES = 5
+DEFAULT_ALPHA = 2000
 TILE = 640
 
 
@@ -91,7 +93,12 @@ def sweep_reference(spectrum: np.ndarray, modes: np.ndarray, centres: np.ndarray
 
 
 def decompose(
-    values: np.ndarray, modes: int = 5, alpha: float = 2000, tol: float = 1e-6, max_iter: int = 500, tau: float = 0
+    values: np.ndarray,
+    modes: int = DEFAULT_MODES,
+    alpha: float = DEFAULT_ALPHA,
+    tol: float = 1e-6,
+    max_iter: int = 500,
+    tau: float = 0,
 ) -> Decomposition:
     """For finite `values[trace, time]`."""
     spectra, sweeps = np.zeros((len(values), modes, values.shape[1])), np.zeros(len(values), np.int64)
@@ -100,24 +107,29 @@ def decompose(
     return Decomposition(fft.idct(spectra, overwrite_x=True), centres, sweeps)
 
 
+def check_modes(modes: int, alpha: float) -> None:
+    """Refuse a number of modes or an alpha that VMD cannot work with."""
+    if not (isinstance(modes, Real) and 1 <= modes <= MAX_MODES and modes == int(modes)):
+        raise UsageError(f"modes must be a whole number from 1 to {MAX_MODES}, not {modes!r}")
+    if not (isinstance(alpha, Real) and 0 < alpha < np.inf):
+        raise UsageError(f"alpha must be a number above 0, not {alpha!r}")
+
+
 def vmd(
-    traces: ArrayLike, modes: int = 5, alpha: float = 2000, tol: float = 1e-6, max_iter: int = 500, tau: float = 0
+    traces: ArrayLike,
+    modes: int = DEFAULT_MODES,
+    alpha: float = DEFAULT_ALPHA,
+    tol: float = 1e-6,
+    max_iter: int = 500,
+    tau: float = 0,
 ) -> Decomposition:
     """Split each trace into narrow-band modes. `alpha` narrows them, in vmdpy's convention.
 
     Modes keep the order of their starting frequencies. They are NaN where the trace is not finite.
     """
-    if not (
-        1 <= modes <= MAX_MODES
-        and modes == int(modes)
-        and 0 < alpha < np.inf
-        and tol >= 0
-        and max_iter >= 1
-        and 0 <= tau < 4
-    ):
-        raise UsageError(
-            f"vmd needs 1 to {MAX_MODES} modes, alpha above 0, tol of 0 or more, max_iter of 1 or more, and tau under 4"
-        )
+    check_modes(modes, alpha)
+    if not (tol >= 0 and max_iter >= 1 and 0 <= tau < 4):
+        raise UsageError("vmd needs tol of 0 or more, max_iter of 1 or more, and tau from 0 to under 4")
     flat, shape = as_traces(traces)
     out: np.ndarray = np.empty((len(flat), int(modes), flat.shape[1]), result_type(flat))
     centres, sweeps = np.empty(out.shape[:2]), np.empty(len(flat), np.int64)
@@ -134,29 +146,3 @@ def vmd(
     return Decomposition(
         out.reshape(*shape, *out.shape[1:]), centres.reshape(*shape, int(modes)), sweeps.reshape(shape)
     )
-
-
-def keep_signal_modes(values: np.ndarray, noise_power: np.ndarray, rule: str, alpha: float = 2000) -> np.ndarray:
-    """The sum of the modes of `values[trace, time]` that pass `rule`, or else the best correlated one.
-
-    `kurtosis`, the paper's, keeps impulsive modes. `power` keeps those that are stronger than
-    `noise_power[trace, frequency]` would make them, so steady machinery stays too.
-    """
-    result = decompose(values, alpha=alpha)
-    centred = result.modes - result.modes.mean(axis=2, keepdims=True)
-    squares = centred * centred
-    variance = squares.mean(axis=2) + 1e-100
-    correlation = (
-        np.einsum("tkn,tn->tk", centred, values)
-        / values.shape[1]
-        / np.sqrt(variance * values.var(axis=1)[:, None] + 1e-200)
-    )
-    if rule == "kurtosis":
-        kept = (squares * squares).mean(axis=2) / variance**2 * correlation >= 1
-    else:  # a converged mode is the input through the filter q / (1 + sum of q)
-        q = 1 / (alpha * (np.linspace(0, 0.5, noise_power.shape[1]) - result.centres[:, :, None]) ** 2 + 1e-12)
-        gains = q / (1 + q.sum(axis=1, keepdims=True))
-        kept = (result.modes**2).mean(axis=2) > POWER_MARGIN * (noise_power[:, None] * gains**2).mean(axis=2)
-    none = np.flatnonzero(~kept.any(axis=1))
-    kept[none, correlation[none].argmax(axis=1)] = True
-    return np.einsum("tk,tkn->tn", kept.astype(float), result.modes)

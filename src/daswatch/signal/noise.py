@@ -5,17 +5,39 @@ White noise of variance v has the power v at each of them.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 import pywt
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import fft, ndimage
+from scipy import fft, ndimage, special
 
-BINS = 257
-ALIKE = 1.35
+BINS = 257  # the frequencies of the Wiener filter's longest window
+REFERENCE_FRAMES = 16  # a reference is cut into at least so many windows, or its spectrum is too ragged to use
+GAUSSIAN_MEDIAN = 0.6745  # the median size of Gaussian noise of deviation 1
+
+FLOOR_FRAME = 32  # samples: short enough to hear the pauses between blows
+ALIKE = 1.35  # quarters of the band within this ratio differ by no more than chance, even in a short clip
+PATCH_FRAMES = (2, 8, 32)
+PATCH_BINS = (4, 8)
+HANN_OVERLAP = 0.5  # about this share of a spectrogram's cells are independent
+EDGE_LEAST_BINS = 8  # fewer say too little about their power
+TAPERED_SHARE = 0.1  # of each end of a trace, so that its loud low frequencies do not leak into the top of the band
+CHANCE = 0.005  # that one of the bounds on the floor comes out under true white noise
+
+# Noise is only believed in if it makes a plateau: a share of time and frequency that is no louder than the floor.
+PLATEAU_SMOOTHING = (1, 15, 3)  # traces, frames and frequencies
+PLATEAU_RATIO = 1.4  # nineteen in twenty cells of noise, so smoothed, are under this many times its power
+# A floor far under the trace's power may be the skirt of a machine's rumble, which falls slowly with frequency.
+# It needs a wider plateau. These shares spared simulated machinery at 30 to 60 dB.
+FLOOR_DEPTHS_DB = (10, 25)
+LEAST_SHARES = (0.2, 0.45)
+FULL_SHARE_MARGIN = 0.2  # the estimate rises from nothing to the whole floor over this much more
 
 
 def _periodograms(values: np.ndarray, size: int) -> np.ndarray:
-    """[trace, frame, frequency], from half-overlapping Hann windows."""
+    """The power of `values[trace, time]` in half-overlapping Hann windows, [trace, frame, frequency]."""
     window = np.hanning(size + 2)[1:-1]
     frames = sliding_window_view(values, size, axis=1)[:, :: max(1, size // 2)]
     return np.abs(fft.rfft(frames * window)) ** 2 / (window @ window)
@@ -32,23 +54,69 @@ def resampled(power: np.ndarray, bins: int) -> np.ndarray:
 
 def from_reference(quiet: np.ndarray, pooled: bool) -> np.ndarray:
     """The spectrum of each of `quiet[trace, time]`, or their mean, as finely as so few samples can tell it."""
-    size = 2 ** int(np.log2(np.clip(min(quiet.shape[1], (quiet.size if pooled else quiet.shape[1]) / 16), 8, 512)))
-    power = _periodograms(quiet, size).mean(axis=1)
+    samples = quiet.size if pooled else quiet.shape[1]
+    longest = np.clip(min(quiet.shape[1], samples / REFERENCE_FRAMES), 8, 2 * (BINS - 1))
+    power = _periodograms(quiet, 2 ** int(np.log2(longest))).mean(axis=1)
     return resampled(power.mean(axis=0, keepdims=True) if pooled else power, BINS)
 
 
 def from_details(values: np.ndarray) -> np.ndarray:
-    """The papers' estimate: white, at the median size of the finest wavelet details."""
-    sigma = np.median(np.abs(pywt.dwt(values, "db4", "periodization")[1]), axis=1, keepdims=True) / 0.6745
+    """The published methods' estimate: white, at the median size of the finest wavelet details."""
+    details = pywt.dwt(values, "db4", "periodization")[1]
+    sigma = np.median(np.abs(details), axis=1, keepdims=True) / GAUSSIAN_MEDIAN
     return np.repeat(sigma**2, BINS, axis=1)
 
 
 def from_floor(values: np.ndarray) -> np.ndarray:
-    """White, at the level of the quietest part of the spectrum. A broadband signal cannot pass for noise here."""
-    power = _periodograms(values, min(32, values.shape[1]))[:, :, 1:-1]
-    groups = np.array_split(power, min(4, power.shape[2]), axis=2)
-    floors = np.array([np.median(group, axis=(1, 2)) for group in groups]) / np.log(2)
+    """White noise at the level where the spectrum of each of `values[trace, time]` levels off, or else none.
+
+    White noise is as strong at every time and frequency, so it is no stronger than the quietest part of the trace.
+    Too low an estimate only leaves some noise in, where too high a one takes signal out.
+    """
+    spectrogram = _periodograms(values, min(FLOOR_FRAME, values.shape[1]))[:, :, 1:-1]
+    floor = np.min([_typical_floor(spectrogram), *_patch_bounds(spectrogram), *_edge_bounds(values)], axis=0)
+
+    smoothed = ndimage.uniform_filter(spectrogram, PLATEAU_SMOOTHING, mode="mirror")
+    share = (smoothed < PLATEAU_RATIO * floor[:, None, None]).mean(axis=(1, 2))
+    depth_db = 10 * np.log10((values.var(axis=1) + 1e-60) / (floor + 1e-60))
+    least_share = np.interp(depth_db, FLOOR_DEPTHS_DB, LEAST_SHARES)
+    floor *= np.clip((share - least_share) / FULL_SHARE_MARGIN, 0, 1)
+    return np.repeat(floor[:, None], BINS, axis=1)
+
+
+def _typical_floor(spectrogram: np.ndarray) -> np.ndarray:
+    """The power of the quietest quarter of the band, by its median, averaged with the quarters that are like it."""
+    quarters = np.array_split(spectrogram, min(4, spectrogram.shape[2]), axis=2)
+    floors = np.array([np.median(quarter, axis=(1, 2)) for quarter in quarters]) / np.log(2)
     quiet = floors <= ALIKE * floors.min(axis=0)  # the least of several noisy figures alone would be too low
-    power = (floors * quiet).sum(axis=0) / quiet.sum(axis=0)
-    power[quiet.sum(axis=0) == 1] *= 0.5  # a spectrum that never levels off may be signal down to its lowest part
-    return np.repeat(power[:, None], BINS, axis=1)
+    return (floors * quiet).sum(axis=0) / quiet.sum(axis=0)
+
+
+def _patch_bounds(spectrogram: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the most noise that each trace can have, by its quietest patch of each size."""
+    for frames, bins in product(PATCH_FRAMES, PATCH_BINS):
+        if frames <= spectrogram.shape[1] and bins <= spectrogram.shape[2]:
+            means = sliding_window_view(spectrogram, frames, axis=1).mean(axis=3)
+            means = sliding_window_view(means, bins, axis=2).mean(axis=3)
+            freedom = 2 * HANN_OVERLAP * frames * (bins + 1)
+            yield _upper_bound(means.min(axis=(1, 2)), freedom, CHANCE / means[0].size)
+
+
+def _edge_bounds(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the most noise that each trace can have, by ever narrower strips at the top of its band.
+
+    An interrogator's anti-alias filter leaves a notch there, which is too narrow for the spectrogram to show.
+    """
+    length = values.shape[1]
+    from_end = np.minimum(np.arange(1, length + 1), np.arange(length, 0, -1))
+    taper = np.sin(np.pi / 2 * np.minimum(from_end / (TAPERED_SHARE * length), 1)) ** 2
+    power = fft.dct(values * taper, norm="ortho") ** 2 / np.mean(taper**2)
+    bins = length // 8
+    while bins >= EDGE_LEAST_BINS:
+        yield _upper_bound(power[:, -bins:].mean(axis=1), (1 - TAPERED_SHARE) * bins, CHANCE)
+        bins //= 2
+
+
+def _upper_bound(mean_power: np.ndarray, freedom: float, chance: float) -> np.ndarray:
+    """The noise power that would measure this low only by `chance`, with so many degrees of `freedom`."""
+    return mean_power * freedom / special.chdtri(freedom, 1 - chance)
