@@ -81,3 +81,11 @@ def test_real_clips_without_a_reference_lose_no_more_than_their_own_hiss(method,
 def test_a_silent_reference_leaves_a_trace_as_it_is(method):
     trace = np.random.default_rng(21).standard_normal(300)
     np.testing.assert_allclose(denoise(trace, method, noise=np.zeros(100)), trace, atol=1e-12)
+
+
+@pytest.mark.parametrize("filler", [0, np.nan])
+def test_a_dropout_does_not_hide_the_noise(filler):
+    tone = np.sin(np.arange(2000) / 9)
+    trace = tone + 0.3 * np.random.default_rng(21).standard_normal(2000)
+    trace[1500:1800] = filler
+    assert (denoise(trace) - tone)[:1400].std() < 0.1

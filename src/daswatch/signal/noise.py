@@ -17,6 +17,9 @@ BINS = 257  # the frequencies of the Wiener filter's longest window
 REFERENCE_FRAMES = 16  # a reference is cut into at least so many windows, or its spectrum is too ragged to use
 GAUSSIAN_MEDIAN = 0.6745  # the median size of Gaussian noise of deviation 1
 
+STRAIGHT = 1e-12  # of the trace's peak: a bend that is only rounding, as in zero padding or a bridged gap
+DROPOUT_SAMPLES = 16  # so many in a straight line are no accident, even in coarse integers
+
 FLOOR_FRAME = 32  # samples: short enough to hear the pauses between blows
 ALIKE = 1.35  # quarters of the band within this ratio differ by no more than chance, even in a short clip
 PATCH_FRAMES = (2, 8, 32)
@@ -73,6 +76,18 @@ def from_floor(values: np.ndarray) -> np.ndarray:
     White noise is as strong at every time and frequency, so it is no stronger than the quietest part of the trace.
     Too low an estimate only leaves some noise in, where too high a one takes signal out.
     """
+    floor = _floor(values)
+    # A dropout is quieter than any noise, and is left out. A trace that is mostly silent has no noise to speak of.
+    straight = np.abs(np.diff(values, 2)) < STRAIGHT
+    dropouts = np.pad(ndimage.binary_opening(straight, np.ones((1, DROPOUT_SAMPLES))), ((0, 0), (1, 1)))
+    shares = dropouts.mean(axis=1)
+    for k in np.flatnonzero((shares > 0) & (shares < 0.5)):
+        floor[k] = _floor(values[k, ~dropouts[k]][None])[0]
+    return np.repeat(floor[:, None], BINS, axis=1)
+
+
+def _floor(values: np.ndarray) -> np.ndarray:
+    """The least of several bounds on each trace's noise, lowered towards nothing if too little of it is that quiet."""
     spectrogram = _periodograms(values, min(FLOOR_FRAME, values.shape[1]))[:, :, 1:-1]
     floor = np.min([_typical_floor(spectrogram), *_patch_bounds(spectrogram), *_edge_bounds(values)], axis=0)
 
@@ -80,8 +95,7 @@ def from_floor(values: np.ndarray) -> np.ndarray:
     share = (smoothed < PLATEAU_RATIO * floor[:, None, None]).mean(axis=(1, 2))
     depth_db = 10 * np.log10((values.var(axis=1) + 1e-60) / (floor + 1e-60))
     least_share = np.interp(depth_db, FLOOR_DEPTHS_DB, LEAST_SHARES)
-    floor *= np.clip((share - least_share) / FULL_SHARE_MARGIN, 0, 1)
-    return np.repeat(floor[:, None], BINS, axis=1)
+    return floor * np.clip((share - least_share) / FULL_SHARE_MARGIN, 0, 1)
 
 
 def _typical_floor(spectrogram: np.ndarray) -> np.ndarray:
