@@ -19,7 +19,7 @@ from daswatch.signal.traces import Batch, as_traces, in_batches, result_type
 MAX_MODES = 64
 DEFAULT_MODES = 5
 DEFAULT_ALPHA = 2000
-TILE = 640
+TILE = 640  # frequencies at a time, so that five modes and the residual stay in the first-level cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,8 @@ def _update(mode: np.ndarray, residual: np.ndarray, scaled_f: np.ndarray, centre
     """Adds the new mode's power, its moment about the centre and its squared change to `sums`."""
     power = moment = moved = 0.0
     for i in range(len(mode)):
-        old, distance = mode[i], scaled_f[i] - centre
+        old = mode[i]
+        distance = scaled_f[i] - centre
         mode[i] = new = (residual[i] + old) / (1 + distance * distance)
         residual[i] -= new - old
         power += new * new
@@ -62,13 +63,19 @@ def _solve(
 
     A mode's centre moves only after its own update, so all modes can pass over one tile while it is in cache.
     """
-    count, modes, root = spectra.shape[1], out.shape[1], np.sqrt(alpha)
-    scaled_f, half_dual, sums = root * np.arange(count) / (2 * count), np.empty(count), np.empty((modes, 3))
+    count = spectra.shape[1]
+    modes = out.shape[1]
+    root = np.sqrt(alpha)
+    scaled_f = root * np.arange(count) / (2 * count)
+    half_dual = np.empty(count)
+    sums = np.empty((modes, 3))
     for trace in range(len(spectra)):
-        residual, change = spectra[trace], np.inf
+        residual = spectra[trace]
+        change = np.inf
         half_dual[:] = 0
         while change >= tol and sweeps[trace] < most:
-            change, sums[:] = 0.0, 0
+            change = 0.0
+            sums[:] = 0
             for first in range(0, count, TILE):
                 tile = slice(first, first + TILE)
                 for k in range(modes):
@@ -100,8 +107,9 @@ def decompose(
     max_iter: int = 500,
     tau: float = 0,
 ) -> Decomposition:
-    """For finite `values[trace, time]`."""
-    spectra, sweeps = np.zeros((len(values), modes, values.shape[1])), np.zeros(len(values), np.int64)
+    """Do the work of `vmd` on finite `values[trace, time]`, on one thread."""
+    spectra = np.zeros((len(values), modes, values.shape[1]))
+    sweeps = np.zeros(len(values), np.int64)
     centres = np.tile(0.5 * np.arange(modes) / modes, (len(values), 1))
     _solve(fft.dct(values), float(alpha), float(tau), float(tol), int(max_iter), spectra, centres, sweeps)
     return Decomposition(fft.idct(spectra, overwrite_x=True), centres, sweeps)
@@ -132,7 +140,8 @@ def vmd(
         raise UsageError("vmd needs tol of 0 or more, max_iter of 1 or more, and tau from 0 to under 4")
     flat, shape = as_traces(traces)
     out: np.ndarray = np.empty((len(flat), int(modes), flat.shape[1]), result_type(flat))
-    centres, sweeps = np.empty(out.shape[:2]), np.empty(len(flat), np.int64)
+    centres = np.empty(out.shape[:2])
+    sweeps = np.empty(len(flat), np.int64)
 
     def job(part: slice) -> None:
         batch = Batch.of(flat[part], centre=False)
@@ -140,7 +149,8 @@ def vmd(
         np.multiply(result.modes, batch.scale[:, None], out=out[part], casting="same_kind")
         if batch.missing.any():
             np.copyto(out[part], np.nan, where=batch.missing[:, None])
-        centres[part], sweeps[part] = result.centres, result.sweeps
+        centres[part] = result.centres
+        sweeps[part] = result.sweeps
 
     in_batches(job, flat)
     return Decomposition(
