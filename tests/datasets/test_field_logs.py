@@ -44,6 +44,7 @@ def read(path, text=None, starts_s=(0,), **options):
         (HEADER + "digging,0:01:10,0:01:50,1500", (0,), 70),
         (HEADER + "digging,1:10,1:50,1500", (0,), 70),
         ("class,time,duration,position_m\ndigging,09:01:10,40,1500", (0,), 70),
+        (HEADER + ",min,min,km\ndigging,1.16666667,1.83333333,1.5", (0,), 70),
         ("class,begin,stop,from_m\ndigging,09:01:10,09:01:50,1500", (0,), 70),
     ],
 )
@@ -59,6 +60,9 @@ def test_the_recordings_settle_when_a_row_was(text, starts_s, start_s, tmp_path)
         "class,start_utc,end,position_m\ndigging,09:01:10,09:01:50,1500",
         "class,Start [GMT+2],End [GMT+2],position_m\ndigging,11:01:10,11:01:50,1500",
         "class,Start (local),End (local),position_m\ndigging,10:01:10,10:01:50,1500",
+        "class,Start (UTC),End (local),position_m\ndigging,09:01:10,10:01:50,1500",
+        "class,Start (UTC),end,position_m,timezone\ndigging,09:01:10,09:01:50,1500,Asia/Tokyo",
+        HEADER + ",UTC,UTC,m\ndigging,09:01:10,09:01:50,1500",
         "timezone," + HEADER + "Europe/London,digging,09:01:10,09:01:50,1500",
     ],
 )
@@ -78,6 +82,9 @@ def test_a_zone_in_the_table_goes_before_the_option(text, tmp_path):
         (HEADER + "digging,9:01,9:02,1500", (0,), "with seconds"),
         (HEADER + "digging,09:01:10,09:01:50,1.500", (0,), "thousands mark"),
         (HEADER + "digging,46095.37581,46095.37627,1500", (0,), "number for a date"),
+        (HEADER + "digging,09:01,11:20,1500", (0,), "with seconds"),
+        ("class,start,duration,position_m\ndigging,70,2m,1500", (0,), "not a number of seconds"),
+        ("date," + HEADER + "2026-03-15,digging,70,110,1500", (0,), "not its date"),
         (HEADER + "foot step,09:01:10,09:01:50,1500", (0,), "almost 'footsteps'"),
         ("class,von,bis,position_m\nbackground,09:01:10,09:01:50,", (0,), "if the column 'von' holds that"),
         ("class,start,end,metres\ndigging,09:01:10,09:01:50,1500", (0,), "passed over the column 'metres'"),
@@ -91,6 +98,10 @@ def test_what_the_recordings_do_not_settle_is_refused(text, starts_s, cause, tmp
 def test_a_background_row_with_a_date_covers_only_that_day(tmp_path):
     (label,), _ = read(tmp_path / "a.csv", "date," + HEADER + "2026-03-15,background,,,", (0, DAY_S))
     assert label.start == at(DAY_S)
+
+
+def test_a_note_is_not_taken_for_the_extent_of_background(tmp_path):
+    assert read(tmp_path / "a.csv", "file,class,notes\n,background,2nd pass")[0][0].duration_s == 360
 
 
 def test_every_column_and_row_that_is_passed_over_is_named(tmp_path):

@@ -46,6 +46,9 @@ def gaps_s(found):
         ({"distance": 100 + 2 * STEPS[:12]}, None, {}, 2, 100, "distances are in metres"),
         ({"distance": 100 + 2 * STEPS[:12]}, "m", {"spacing_m": 5}, 2, 100, "not the 5 of --spacing"),
         ({"distance": 100 + 2 * STEPS[:12]}, "m", {"first_channel_m": 7}, 2, 100, "not the 7 of --first-channel"),
+        ({"dx": 5, "distance": 100 + 10 * STEPS[:12]}, None, {}, 10, 100, "distances are in metres"),
+        ({"dx_m": 5, "channel": 20 + 2 * STEPS[:12]}, None, {}, 10, 100, "a step of 2 is 10 m"),
+        ({"distance": STEPS[:12]}, "channel number", {"spacing_m": 5}, 5, 0, "a step of 1 is 5 m"),
         ({"dx": 2}, None, {}, 2, 0, "'dx' means 2 m"),
         ({"dx": 2}, None, {"spacing_m": 5}, 5, 0, "first channel is at 0 m"),
         ({"dx_m": 2}, None, {"spacing_m": 5}, 2, 0, "not the 5 of --spacing"),
@@ -73,6 +76,9 @@ def test_channel_numbers_are_never_metres(tmp_path):
         (5 * WITH_A_GAP, None, {"start": at(0), "rate_hz": 200}),
         (WITH_A_GAP, None, {"start": at(0), "rate_hz": 200}),
         (5 * WITH_A_GAP + 3_600_000, "milliseconds since 2026-03-14 09:00:00 +01:00", {}),
+        (3600 + WITH_A_GAP / 200, "seconds since 2026-03-14 09:00:00 UTC+1", {}),
+        (at(0).timestamp() + WITH_A_GAP / 200, "seconds since epoch", {}),
+        (WITH_A_GAP / 200, "[s]", {"start": at(0)}),
         (round(at(0).timestamp()) * 1000 + 5 * WITH_A_GAP, None, {}),
         (np.array([at(k / 200).isoformat().encode() for k in WITH_A_GAP]), None, {}),
     ],
@@ -96,6 +102,36 @@ def test_single_dropped_samples_are_gaps_and_leave_the_rate_alone(places, rate_h
     stamps = Stamps.of(np.rint(kept * 1e6 / rate_hz).astype(int), "us")
     runs = with_times(array_header("array", np.zeros((len(kept), 2)), 0), stamps)
     assert len(runs) == len(places) + 1 and runs[0].rate_hz == pytest.approx(rate_hz, rel=2e-5)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "options"),
+    [
+        ({"start_time": "20260314_100000"}, {}),
+        ({"start_time": "2026/03/14 10:00:00", "fs": 1000}, {}),
+        ({"start_time_utc": "2026-03-14T09:00:00"}, {}),
+        ({"start_time": "unknown"}, {"start": at(0)}),
+        ({"t0": 1e9}, {"start": at(0)}),
+    ],
+)
+def test_a_start_in_an_attribute_counts_only_if_it_is_clear(attributes, options, tmp_path):
+    with h5py.File(plain(tmp_path / "a.h5", time=STEPS / 200), "r+") as file:
+        file.attrs.update(attributes)
+    found = daswatch.read(tmp_path, spacing_m=1, timezone="Europe/Oslo", **options)
+    assert (found.start, found.rate_hz) == (at(0), 200)
+
+
+def test_a_rate_that_changes_within_a_file_is_refused(tmp_path):
+    with pytest.raises(InputError, match="rate changes"):
+        daswatch.read(
+            plain(tmp_path / "a.h5", time=at(0).timestamp() + np.cumsum(1 + (STEPS >= 600)) / 200), spacing_m=1
+        )
+
+
+def test_a_csv_s_dates_may_have_a_column_and_its_zone_a_heading(tmp_path):
+    rows = (f"{at(k / 200):%d.%m.%Y;%H:%M:%S.%f};{k % 7};{k % 3}\n" for k in STEPS)
+    (tmp_path / "a.csv").write_text("".join(["Date;Time (UTC);a;b\n", *rows]))
+    assert daswatch.read(tmp_path, spacing_m=1, timezone="Europe/Oslo").start == at(0)
 
 
 def test_one_late_stamp_is_no_gap():
@@ -231,6 +267,14 @@ def test_a_file_for_each_channel_is_one_fibre_unless_one_is_missing(tmp_path):
     (tmp_path / "run3_ch4.wav").unlink()
     with pytest.raises(InputError, match=r"missing after \S*ch3\.wav"):
         daswatch.read(tmp_path, spacing_m=5)
+
+
+def test_a_folder_for_each_channel_is_one_fibre(tmp_path):
+    block = noise()
+    for k, trace in enumerate(block.samples.T):
+        (tmp_path / f"ch{k}").mkdir()
+        scipy.io.wavfile.write(tmp_path / f"ch{k}" / "run.wav", 200, trace[: 1200 - k % 2])
+    np.testing.assert_array_equal(daswatch.read(tmp_path, spacing_m=5).samples, block.samples[:-1])
 
 
 def test_netcdf_s_packed_and_missing_values(tmp_path):

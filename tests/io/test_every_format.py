@@ -3,7 +3,6 @@
 import pickle
 import warnings
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -67,8 +66,9 @@ def test_what_is_missing_is_asked_for_by_name(form, block, tmp_path):
         daswatch.read(path)
 
 
-def largest_file(path):
-    return max(filter(Path.is_file, path.rglob("*")), key=lambda file: file.stat().st_size) if path.is_dir() else path
+def first_of_the_samples(path):
+    """The file itself, or the first chunk of a Zarr store."""
+    return next(file for name in ("data/0.0", "strain_rate/c/0/0", "") if (file := path / name).is_file())
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -76,11 +76,11 @@ def test_a_file_that_is_cut_short_gives_its_whole_samples_or_is_named(name, tmp_
     form = FORMATS[name]
     block = noise()
     path = form.write(tmp_path / "cut", block)
-    data = largest_file(path).read_bytes()
+    data = first_of_the_samples(path).read_bytes()
     kept = len(data) * 2 // 3 + 1
     if form.suffix in (".csv", ".tsv"):
         kept = data.rindex(b"\n", 0, kept) + 40
-    largest_file(path).write_bytes(data[:kept])
+    first_of_the_samples(path).write_bytes(data[:kept])
     if name not in SURVIVE_A_CUT:
         with pytest.raises(daswatch.InputError, match=r"^\S*cut\.\w+: is (damaged or )?truncated[^\n]+$"):
             daswatch.read(path, **form.hints(block))
@@ -93,10 +93,10 @@ def test_a_file_that_is_cut_short_gives_its_whole_samples_or_is_named(name, tmp_
 
 def test_a_damaged_header_gives_a_result_or_a_clear_error(form, block, tmp_path):
     path = form.write(tmp_path / "a", block)
-    rng, data = np.random.default_rng(0), largest_file(path).read_bytes()
+    rng, data = np.random.default_rng(0), first_of_the_samples(path).read_bytes()
     for _ in range(4):
         first = rng.integers(0, 600)
-        largest_file(path).write_bytes(data[:first] + bytes(40) + data[first + 40 :])
+        first_of_the_samples(path).write_bytes(data[:first] + bytes(40) + data[first + 40 :])
         try:
             with warnings.catch_warnings(action="ignore"):
                 assert daswatch.read(path, **form.hints(block)).samples.ndim == 2

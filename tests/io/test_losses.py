@@ -3,6 +3,7 @@
 import struct
 import subprocess
 import sys
+import threading
 import wave
 from dataclasses import replace
 
@@ -15,6 +16,8 @@ from helpers import assert_same_events, at, noise, threats
 import daswatch
 from daswatch import DaswatchWarning, InputError
 from daswatch.io.formats import prodml
+from daswatch.io.hints import Hints
+from daswatch.sources import folder
 
 
 def cut(path, share):
@@ -66,12 +69,42 @@ def test_hdf5_that_was_never_closed_or_filled(tmp_path):
     writer = (
         "import h5py, numpy, os; file = h5py.File('a.h5', 'w', libver='latest')\n"
         "data = file.create_dataset('data', (1200, 12), 'f4', chunks=(100, 12))\n"
+        "file.create_dataset('time_s', (1200,), 'f8', chunks=(100,))[:700] = numpy.arange(700) / 200\n"
         "data[:700] = numpy.load('samples.npy')[:700]; file.flush(); os._exit(0)"
     )
     subprocess.run([sys.executable, "-c", writer], cwd=tmp_path, check=True)
     with pytest.warns(DaswatchWarning, match="gap of 2.5 s"):
         found = daswatch.read(tmp_path / "a.h5", rate_hz=200, spacing_m=1)
     np.testing.assert_array_equal(found.samples, noise().samples[:700])
+
+
+def test_zarr_whose_last_chunks_are_missing_or_cut_short(tmp_path):
+    writers.plain_zarr(store := tmp_path / "a.zarr", noise())
+    (store / "data" / "11.0").unlink()
+    cut(store / "data" / "10.0", 0.5)
+    with pytest.warns(DaswatchWarning, match="gap of 1 s"):
+        np.testing.assert_array_equal(daswatch.read(store).samples, noise().samples[:1000])
+
+
+@pytest.mark.parametrize("blank", ["", "#N/A"])
+@pytest.mark.parametrize("heading", ["", "a,b,c,d,e,f,g,h,i,j,k,l\n"])
+def test_blanks_in_a_csv_move_no_channel_and_no_sample(blank, heading, tmp_path):
+    samples = noise().samples.astype(float)
+    samples[:, [0, 5]] = samples[300:700] = np.nan
+    rows = (",".join(map(repr, row)).replace("nan", blank) + "\n" for row in samples.tolist())
+    (tmp_path / "a.csv").write_text("".join([heading, *rows]))
+    np.testing.assert_array_equal(daswatch.read(tmp_path, rate_hz=200, spacing_m=1).samples, samples)
+
+
+def test_a_watched_folder_keeps_undated_files_in_their_places_around_one_that_is_cut_short(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "REPORT_S", 0.6)
+    monkeypatch.setattr(folder, "HOLD_S", 0)
+    for k in range(3):
+        np.save(tmp_path / f"{k}.npy", noise(seed=k).samples)
+    cut(tmp_path / "1.npy", 0.5)
+    source = folder.FolderSource(tmp_path, Hints(200, 1, start=at(0)), threading.Event())
+    blocks = [source.read(30).block for _ in range(3)]
+    assert [(block.start, round(block.duration_s)) for block in blocks] == [(at(0), 6), (at(6), 3), (at(12), 6)]
 
 
 def test_a_wav_of_24_bits_whose_size_was_never_written(tmp_path):

@@ -11,11 +11,13 @@ from daswatch.errors import UsageError
 from daswatch.io.hints import Hints
 from daswatch.io.tables import numbers, times
 from daswatch.io.tables.grid import Row, Table
+from daswatch.io.time_zones import zone_in_heading
+from daswatch.io.units import SECONDS
 
 DAY = timedelta(days=1)
 LONGEST_OVER_MIDNIGHT = timedelta(hours=12)  # past this, an end before its start is a slip
 SHORTEST_COUNTED = timedelta(seconds=0.04)  # an hour is this much in a spreadsheet's count of days
-ZONE_IN_HEADING = re.compile(r"(?<![a-z])(?:(?:utc|gmt)(?:\s*[+-][\d:]+)?|z)\W*$", re.IGNORECASE)
+TIME_COLUMNS = ("start", "end", "date")
 IN_UTC = "label times without a zone are in UTC (else pass --timezone)"
 STOPWATCH = "label times such as 0:01:10 or 1:10 are a stopwatch's, from the start of the file"
 
@@ -38,10 +40,9 @@ class RowTimes:
 
     def __init__(self, table: Table, hints: Hints) -> None:
         self.decimal = table.decimal
+        self.units = table.units
         self.hints = hints
-        headings = (table.headings.get(column, "") for column in ("start", "end", "date"))
-        if zones := [zone[0] for heading in headings if (zone := ZONE_IN_HEADING.search(heading))]:
-            self.hints = replace(hints, timezone=re.sub(r"(?i)^(gmt|z)", "UTC", zones[0].rstrip(" )]")))
+        self.headings = {name: f"{table.units.get(name, '')} {table.headings.get(name, '')}" for name in TIME_COLUMNS}
         # A log that was kept by stopwatch has some row in its first hour.
         shown_s = (times.stopwatch_s(row.get("start", "")) for row in table.rows.values() if "date" not in row)
         self.may_be_stopwatch = any(time_s is not None and time_s < 3600 for time_s in shown_s)
@@ -55,12 +56,12 @@ class RowTimes:
 
     def readings(self, row: Row, file: Span, has_one_origin: bool) -> list[Span]:
         """For a row that lies in `file`, which may be a whole recording. Raises ValueError if there are none."""
-        hints = self._hints_of(row)
+        hints = self._hints_of(row, "start")
         if "start" not in row:
             days = times.dates(row["date"]) if "date" in row else []
             midnights = [datetime.combine(day, time()) for day in days]
             return [Span(hints.in_utc(one), hints.in_utc(one + DAY)) for one in midnights] or [file]
-        spans = list(self._by_stopwatch(row, file)) if has_one_origin else []
+        spans = list(self._by_stopwatch(row, file, hints)) if has_one_origin else []
         try:
             spans += [self._span(row, start, file, hints) for start in self._starts(row, file, hints)]
         except ValueError:
@@ -72,13 +73,25 @@ class RowTimes:
             raise ValueError(f"{row['start']} is a spreadsheet's number for a date; give the column a date's format")
         return forwards
 
-    def _hints_of(self, row: Row) -> Hints:
+    def _hints_of(self, row: Row, column: str) -> Hints:
+        """With the zone of a column's heading or, unless that says local, of another's; or else that of the row."""
+        own = self.headings[column]
+        headings = [own] if "local" in own.lower() else [own, *self.headings.values()]
+        zone = next(filter(None, map(zone_in_heading, headings)), row.get("timezone"))
         try:
-            return replace(self.hints, timezone=row["timezone"]) if "timezone" in row else self.hints
+            return replace(self.hints, timezone=zone) if zone else self.hints
         except UsageError:
-            raise ValueError(f"the time zone {row['timezone']!r} is unknown; give one like Europe/Warsaw") from None
+            raise ValueError(f"the time zone {zone!r} is unknown; give one like Europe/Warsaw") from None
 
-    def _by_stopwatch(self, row: Row, file: Span) -> Iterator[Span]:
+    def _seconds(self, row: Row, column: str) -> timedelta:
+        """A cell that is a number, in the unit that stands under its heading."""
+        if row[column].lower().endswith("m"):
+            raise ValueError(f"{row[column]!r} is not a number of seconds")
+        unit = self.units.get(column, "").lower()
+        unit_s = SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"), 1)
+        return timedelta(seconds=numbers.number(row[column], self.decimal) * unit_s)
+
+    def _by_stopwatch(self, row: Row, file: Span, hints: Hints) -> Iterator[Span]:
         """`9:01` may be a time of day that lacks its seconds, so it is taken as minutes only where it cannot be."""
         start_s = times.stopwatch_s(row["start"])
         if start_s is None or "date" in row or not self.may_be_stopwatch:
@@ -87,7 +100,10 @@ class RowTimes:
         if end_s is None:
             return
         is_too_long_for_hours = 60 * (end_s - start_s) > (file.end - file.start).total_seconds()
-        if row["start"].count(":") == 2 or self.shows_minutes or is_too_long_for_hours:
+        local = file.start.astimezone(hints.zone)
+        after_s = (60 * end_s - 3600 * local.hour - 60 * local.minute) % DAY.total_seconds()
+        could_be_hours = after_s < (file.end - file.start).total_seconds() + 60 * (end_s - start_s)
+        if row["start"].count(":") == 2 or self.shows_minutes or (is_too_long_for_hours and not could_be_hours):
             start, end = (file.start + timedelta(seconds=time_s) for time_s in (start_s, end_s))
             yield Span(start, end, is_counted=True, assumed=(STOPWATCH,))
 
@@ -95,7 +111,11 @@ class RowTimes:
         """They have no zone if the cell has none."""
         cell = row["start"]
         if numbers.is_number(cell):
-            return [file.start + timedelta(seconds=numbers.number(cell, self.decimal))]
+            start = file.start + self._seconds(row, "start")
+            counted = {moment.astimezone(hints.zone).date() for moment in (file.start, start)}
+            if "date" in row and not counted.intersection(times.dates(row["date"])):
+                raise ValueError(f"its seconds count from {file.start:%Y-%m-%d}, which is not its date, {row['date']}")
+            return [start]
         if (clock := times.time_of_day(cell)) is None:
             return times.instants(cell)
         days = times.dates(row["date"]) if "date" in row else _days_around(file, clock, hints)
@@ -108,7 +128,8 @@ class RowTimes:
             return Span(begins, begins + timedelta(seconds=self._duration_s(row)), assumed=assumed)
         cell = row["end"]
         if numbers.is_number(cell):
-            return Span(begins, file.start + timedelta(seconds=numbers.number(cell, self.decimal)), True, assumed)
+            return Span(begins, file.start + self._seconds(row, "end"), True, assumed)
+        hints = self._hints_of(row, "end")
         if (clock := times.time_of_day(cell)) is None:
             ends = [hints.in_utc(end) for end in times.instants(cell)]
         elif "end_date" in row:
@@ -121,7 +142,7 @@ class RowTimes:
         return Span(begins, min((end for end in ends if end > begins), default=ends[0]), assumed=assumed)
 
     def _duration_s(self, row: Row) -> float:
-        return times.stopwatch_s(row["duration"]) or numbers.number(row["duration"], self.decimal)
+        return times.stopwatch_s(row["duration"]) or self._seconds(row, "duration").total_seconds()
 
 
 def _days_around(file: Span, clock: time, hints: Hints) -> list[date]:

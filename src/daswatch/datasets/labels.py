@@ -19,6 +19,7 @@ from daswatch.io.pieces import Piece
 from daswatch.io.recordings import Recording
 from daswatch.io.tables import numbers
 from daswatch.io.tables.grid import Row, Schema, Table, numbered_rows, read_table
+from daswatch.io.units import METRES
 from daswatch.types import BACKGROUND, FAULT_CLASSES, THREATS, VEHICLE, Label, iso
 
 # How far a row may reach past the ends of its recording.
@@ -102,6 +103,10 @@ def faults_in(table: Table, faults: list[str]) -> InputError:
     return InputError("\n".join([*shortened(faults), *table.passed_over()]))
 
 
+def _is_a_figure(cell: str) -> bool:
+    return numbers.is_number(cell) or bool(re.search(r"\d:\d\d", cell) and not re.search(r"[^\W\d]{4}", cell))
+
+
 def _key(name: str) -> tuple[str, ...]:
     return PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/").casefold()).parts
 
@@ -157,14 +162,15 @@ class RowReader:
             self.journal.assume(assumption)
         return placed
 
-    def metres(self, cell: str) -> float:
+    def metres(self, cell: str, column: str = "position_m") -> float:
         """A position. Where no cell shows what a full stop means, 1.500 is refused if the fibre reaches 1500 m."""
         position_m = numbers.number(cell, self.table.decimal)
         is_doubtful = not self.table.is_decimal_shown and "." in cell and numbers.could_be_thousands(cell)
         ends_m = (place.recording.layout.last_channel_m + SLACK_M for place in self.everywhere)
         if is_doubtful and any(1000 * position_m <= end_m for end_m in ends_m):
             return numbers.number(cell, None)
-        return position_m
+        units = {} if cell.endswith("m") else self.table.units
+        return position_m * METRES.get(units.get(column, units.get("position_m", "")).lower().removesuffix("s"), 1)
 
     def _check_columns(self, name: str, row: Row) -> None:
         has_end = bool(row.keys() & {"end", "duration"})
@@ -185,7 +191,7 @@ class RowReader:
     def _unread_figures(self) -> list[str]:
         """The headings of the columns that are passed over, and hold numbers or times."""
         columns = self.table.other_columns.items()
-        return [heading for heading, cells in columns if any(re.match(r"[+-]?\d", cell) for cell in cells.values())]
+        return [heading for heading, cells in columns if any(map(_is_a_figure, cells.values()))]
 
     def has_file(self, name: str) -> bool:
         """Whether the path of one of the recordings' files ends in `name`."""
@@ -229,8 +235,8 @@ class RowReader:
         layout = recording.layout
         if "position_m" in row:
             first_m = self.metres(row["position_m"])
-            last_m = self.metres(row.get("end_position_m", row["position_m"]))
-            width_m = self.metres(row.get("width_m", "0"))
+            last_m = self.metres(row["end_position_m"], "end_position_m") if "end_position_m" in row else first_m
+            width_m = self.metres(row.get("width_m", "0"), "width_m")
         else:
             first_m = last_m = (layout.first_channel_m + layout.last_channel_m) / 2
             width_m = layout.length_m + 2 * SLACK_M

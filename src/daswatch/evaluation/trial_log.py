@@ -107,7 +107,7 @@ def _passes(row: Row, site: Site, readers: Mapping[str | None, RowReader], decim
     for fibre, from_m, to_m in _on_every_pass(site, home, first_m, last_m):
         if fibre.name not in readers:
             continue
-        own = row | {"position_m": f"{from_m:.1f}", "end_position_m": f"{to_m:.1f}"}
+        own = row | {"position_m": f"{from_m:.1f} m", "end_position_m": f"{to_m:.1f} m"}
         if passes and "file" in row:  # the file is of the first pass, so the others go by its times
             del own["file"]
             own |= {"start": passes[0].label.start.isoformat(), "end": passes[-1].label.end.isoformat()}
@@ -127,7 +127,12 @@ def _track_of(
     if "position_m" in row:
         fibre = _fibre_of(row, site, readers)
         reader = readers.get(fibre.name) or next(iter(readers.values()))
-        return fibre, reader.metres(row["position_m"]), reader.metres(row.get("end_position_m", row["position_m"]))
+        first_m = reader.metres(row["position_m"])
+        return (
+            fibre,
+            first_m,
+            reader.metres(row["end_position_m"], "end_position_m") if "end_position_m" in row else first_m,
+        )
     if "kp" not in row and not {"latitude", "longitude"} <= row.keys():
         raise ValueError("needs a place, as position_m, as kp, or as latitude and longitude")
     fibres = [site.fibre(row["fibre"])] if "fibre" in row else site.fibres

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,12 +20,26 @@ if TYPE_CHECKING:
     from daswatch.io.pieces import Piece
 
 
+CHANNEL_FOLDER = re.compile(r"ch(an(nel)?)?[\W_]*\d+", re.IGNORECASE)
+MOST_UNEVEN_S = 1.0  # files that were stopped one after another differ by less
+
+
 def side_by_side(pieces: list[Piece], journal: Journal) -> list[Piece]:
-    """Files of one channel that lie in one folder and have one start, or none, become one piece. They come in order."""
+    """Files of one channel that belong together and have one start, or none, become one piece.
+
+    They lie in one folder, or each channel has a folder of its own.
+    """
+    counts = Counter(piece.folder for piece in pieces if piece.layout.channels == 1)
     groups: dict[object, list[Piece]] = defaultdict(list)
     for piece in pieces:
-        is_lone = piece.path and piece.layout.channels == 1 and piece.header.first_channel_m is None
-        groups[(piece.folder, piece.path.suffix, piece.start) if piece.path and is_lone else piece].append(piece)
+        key: object = piece
+        if piece.path and piece.layout.channels == 1 and piece.header.first_channel_m is None:
+            folder = piece.path.parent
+            if CHANNEL_FOLDER.search(folder.name) or counts[folder] == 1:
+                key = (folder.parent, piece.path.name if counts[folder] > 1 else piece.path.suffix, piece.start)
+            else:
+                key = (folder, piece.path.suffix, piece.start)
+        groups[key].append(piece)
     joined = []
     for group in groups.values():
         if len({piece.path for piece in group}) == 1:
@@ -41,19 +55,26 @@ def side_by_side(pieces: list[Piece], journal: Journal) -> list[Piece]:
 
 
 def _as_one(group: Sequence[Piece]) -> Piece:
-    first = group[0]
-    numbers = [[int(digits) for digits in re.findall(r"\d+", piece.name)] for piece in group]
-    varying = [own for own in zip(*numbers, strict=False) if len(set(own)) > 1]
-    if len(varying) > 1 and not all(len(set(np.diff(own))) == 1 for own in varying):
+    numbers = [[float(digits) for digits in re.findall(r"\d+(?:\.\d+)?", piece.name)] for piece in group]
+    varying = [np.array(own) for own in zip(*numbers, strict=False) if len(set(own)) > 1]
+    if any(len(set(own)) < len(own) for own in varying):
         raise InputError("their names have several numbers that differ; if one is the time, pass --name-time")
-    if varying and len(set(steps := np.diff(varying[0]).tolist())) > 1:
-        raise InputError(f"some are missing after {group[steps.index(max(steps))].name}")
-    if odd := [piece for piece in group if (piece.samples, piece.layout) != (first.samples, first.layout)]:
-        raise InputError(
-            f"{odd[0].name} has {wording.counted(odd[0].samples, 'sample')} at {odd[0].layout.rate_hz:g} Hz, "
-            f"and {first.name} has {first.samples:,} at {first.layout.rate_hz:g} Hz"
-        )
-    header = replace(first.header, channels=len(group), slices=partial(_stacked, [one.header.slices for one in group]))
+    if varying:
+        group = [group[k] for k in np.argsort(varying[0])]
+        steps = np.diff(np.sort(varying[0]))
+        if steps.max() > 1.5 * steps.min():
+            raise InputError(f"some are missing after {group[int(steps.argmax())].name}")
+    first = group[0]
+    shortest = min(group, key=lambda piece: piece.samples)
+    for piece in group:
+        is_longer = piece.samples - shortest.samples > MOST_UNEVEN_S * piece.layout.rate_hz
+        if piece.layout != shortest.layout or (is_longer and shortest.header.lost_samples is None):
+            raise InputError(
+                f"{piece.name} has {wording.counted(piece.samples, 'sample')} at {piece.layout.rate_hz:g} Hz, "
+                f"and {shortest.name} has {shortest.samples:,} at {shortest.layout.rate_hz:g} Hz"
+            )
+    slices = partial(_stacked, [piece.header.slices for piece in group])
+    header = replace(shortest.header, channels=len(group), slices=slices)
     return replace(first, header=header, layout=replace(first.layout, channels=len(group)))
 
 

@@ -54,20 +54,22 @@ def _with_unitless_distances(header: Header, distances: np.ndarray, hints: Hints
 
     If it is known to hold channel numbers, it says nothing until the spacing is known.
     """
-    spacing_m = header.spacing_m or hints.spacing_m
     try:
-        step = with_distances(header, distances)[0].spacing_m
+        step = with_distances(header, distances)[0].spacing_m or 1
     except InputError:
         return [header.assuming("the distances are uneven and have no unit, so they are passed over")]
-    if spacing_m is None and are_numbers:
+    first_m = hints.first_channel_m
+    if header.spacing_m and (are_numbers or step == 1):  # an attribute says how far apart the numbers are
+        scale = header.spacing_m
+        first_m = first_m if header.first_channel_m is None else header.first_channel_m
+    elif hints.spacing_m and not header.spacing_m:
+        scale = 1 if math.isclose(step, hints.spacing_m, rel_tol=1e-3) else hints.spacing_m / step
+    elif are_numbers:
         return [header]
-    if spacing_m is None or step is None or math.isclose(step, spacing_m, rel_tol=1e-3):
-        distances_m = distances
-        header = header if spacing_m else header.assuming("distances are in metres (else pass --spacing)")
-    else:
-        distances_m = distances * (spacing_m / step)
-        header = header.assuming(f"the file's distances have no unit, and a step of {step:g} is {spacing_m:g} m")
-    first_m = hints.first_channel_m if header.first_channel_m is None else header.first_channel_m
-    if first_m is not None:
-        distances_m = distances_m + (first_m - distances_m.min())
-    return with_distances(header, distances_m)
+    else:  # an attribute may be left over from before the channels were thinned
+        scale = 1
+        header = header.assuming("distances are in metres (else pass --spacing)")
+    if scale != 1:
+        header = header.assuming(f"the file's distances have no unit, and a step of {step:g} is {step * scale:g} m")
+    distances_m = distances * scale
+    return with_distances(header, distances_m if first_m is None else distances_m + (first_m - distances_m.min()))

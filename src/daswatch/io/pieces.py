@@ -296,12 +296,12 @@ def _date(pieces: list[Piece], hints: Hints, journal: Journal) -> list[Piece]:
         journal.assume(f"the first sample is at {iso(start)} (else pass --start or --name-time)")
     for k in undated:
         if previous:
-            start = _start_after(previous, pieces[k], journal)
+            start = start_after(previous, pieces[k], journal)
         previous = pieces[k] = replace(pieces[k], start=start)
     return pieces
 
 
-def _start_after(previous: Piece, piece: Piece, journal: Journal) -> datetime:
+def start_after(previous: Piece, piece: Piece, journal: Journal) -> datetime:
     """Of a piece that has no date. Its time axis may go on from that of the one before, and so show a gap."""
     is_same_file = previous.path is not None and previous.path == piece.path
     before_s = previous.header.elapsed_s

@@ -61,7 +61,8 @@ def one_turn(unit: str) -> float:
     """The phase at which samples in `unit` wrap. OptaSense counts in `rad * 2PI/2^16`."""
     if bits := re.search(r"pi\s*/\s*\(?2\s*(?:\^|\*\*)\s*(\d+)", unit.lower()):
         return 2.0 ** int(bits[1])
-    return 360.0 if unit.lower().startswith("deg") else 2 * np.pi
+    factor, name = re.findall(r"([\d.]*)\s*(.*)", unit.lower())[0]
+    return (360.0 if name.startswith("deg") else 2 * np.pi) / (float(factor or 1) or 1)
 
 
 class Converter:

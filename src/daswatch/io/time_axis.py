@@ -8,17 +8,18 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 
 import numpy as np
-from dateutil import parser
 
 from daswatch.errors import InputError, UnevenAxisError
 from daswatch.io.header import Header
+from daswatch.io.tables.times import readings
 from daswatch.io.units import seconds
 from daswatch.types import EPOCH, as_utc
 
 MAX_RUNS = 10_000
 EARLIEST_DATE_S = 1e8  # 1973; a smaller number counts from the start of a recording
 SAME_RATE = 1e-3  # a stated rate and that of the stamps agree if they are this near
-STEADY = 0.1  # of a sample; stamps that jitter less can show that a single sample was dropped
+STEADY = 0.15  # of a sample; stamps that jitter less can show that a single sample was dropped
+MOST_DRIFT_S = 0.1  # of the stamps from an even rate, within one run
 STEPS_JUDGED = 10_000  # are enough to tell the usual step and its jitter
 
 
@@ -46,7 +47,7 @@ class Stamps:
             return stamps.since(EPOCH) if values.dtype.kind == "M" else stamps
         tick, since, origin = unit.partition(" since ")
         if since:
-            return cls._counted(values, seconds(tick)).since(as_utc(parser.parse(origin)))
+            return cls._counted(values, seconds(tick)).since(_origin(origin))
         # A date since 1973 shows by its size whether it counts in s, ms, us or ns.
         thousands = sum(abs(float(values[0])) > size for size in (1e11, 1e14, 1e17))
         stamps = cls._counted(values, seconds(tick) if tick else 1000.0**-thousands)
@@ -75,6 +76,16 @@ class Stamps:
         """0 if they do not advance, and NaN if there is only one."""
         steps_s = np.diff(self.offsets_s[np.isfinite(self.offsets_s)][: STEPS_JUDGED + 1])
         return float(np.median(steps_s)) if len(steps_s) else math.nan
+
+
+def _origin(text: str) -> datetime:
+    """That of a unit such as `seconds since 2026-03-14 10:00:00 +01:00`. With no zone it is UTC, as in NetCDF."""
+    if "epoch" in text.lower():
+        return EPOCH
+    try:
+        return as_utc(readings(text)[0])
+    except ValueError:
+        raise InputError(f"counts its times from {text!r}, which is not a date") from None
 
 
 def time_at(time_s: float, origin: datetime = EPOCH) -> datetime:
@@ -106,6 +117,9 @@ def with_times(header: Header, stamps: Stamps) -> list[Header]:
     if stamps.usual_step_s == 0:
         offsets_s = _between_ticks(offsets_s)
     edges, step_s = _runs(offsets_s)
+    for first, stop in pairwise(edges):
+        if np.ptp(offsets_s[first:stop] - step_s * np.arange(stop - first)) > max(MOST_DRIFT_S, 4 * step_s):
+            raise UnevenAxisError("has timestamps whose rate changes; split the file where it does")
     rate_hz = tidy_rate(1 / step_s, int(np.diff(edges).max()))
     if header.rate_hz and math.isclose(rate_hz, header.rate_hz, rel_tol=SAME_RATE):
         rate_hz = header.rate_hz
@@ -135,7 +149,7 @@ def _runs(offsets_s: np.ndarray) -> tuple[list[int], float]:
     jumps = np.abs(late) > 1.999
     if jitter[1] < STEADY:
         # Samples were dropped if the next step does not make up for it, as it does after one late stamp.
-        is_whole = (late > 0.5) & (np.abs(late - np.rint(late)) < STEADY)
+        is_whole = (late > 0.5) & (np.abs(late - np.rint(late)) < max(0.1, 2.5 * jitter[1]))
         is_undone = late < -0.5
         jumps |= is_whole & ~np.roll(is_undone, -1) & ~np.roll(is_undone, 1)
     edges = [0, *(np.flatnonzero(jumps) + 1).tolist(), len(offsets_s)]

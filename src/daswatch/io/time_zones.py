@@ -10,6 +10,13 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 from daswatch.errors import UsageError
 
 OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])(\d\d?)(?::?(\d\d))?", re.IGNORECASE)
+IN_A_HEADING = re.compile(r"(?<![a-z])(?:(?:utc|gmt)\s*([+-][\d:]+)?(?![a-z])|z\W*$)", re.IGNORECASE)
+
+
+def zone_in_heading(heading: str) -> str | None:
+    """The name of the zone in a heading such as `Start (UTC+1)` or `time_utc`."""
+    zone = IN_A_HEADING.search(heading)
+    return zone and f"UTC{zone[1] or ''}"
 
 
 def time_zone(name: str | None) -> tzinfo:

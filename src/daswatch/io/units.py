@@ -14,6 +14,7 @@ METRES = {
     **dict.fromkeys(("mm", "millimeter", "millimetre"), 1e-3),
     **dict.fromkeys(("ft", "foot", "feet"), 0.3048),
     "ftus": 1200 / 3937,
+    **dict.fromkeys(("mi", "mile"), 1609.344),
     "yd": 0.9144,
     "in": 0.0254,
 }

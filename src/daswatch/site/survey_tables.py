@@ -39,7 +39,9 @@ def read_points(path: Path, crs: str | None, spacing_m: float | None, fibre: str
         try:
             place = (coordinate(row[east], "EW", crs, decimal), coordinate(row[north], "NS", crs, decimal))
             kp = kilometre_post(row["kp"]) if "kp" in row else None
-            distance_m = numbers.number(row[along], decimal) * unit_m(along, table.headings[along], spacing_m)
+            distance_m = numbers.number(row[along], decimal) * unit_m(
+                along, f"{table.units.get(along, '')} {table.headings[along]}", spacing_m
+            )
         except KeyError as error:
             raise ValueError(f"row {number} has no {error.args[0]}") from error
         except ValueError as error:

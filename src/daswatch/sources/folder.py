@@ -18,7 +18,7 @@ from daswatch.errors import NotARecordingError
 from daswatch.io.clock_steps import ClockSteps, Written
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
-from daswatch.io.pieces import Piece, natural
+from daswatch.io.pieces import Piece, natural, start_after
 from daswatch.io.repeated_hour import RepeatedHour
 from daswatch.io.segments import PieceReader, segment_of, snapped, with_their_neighbours
 from daswatch.sources.arrivals import Arrival
@@ -126,12 +126,19 @@ class FolderSource(LiveSource):
         if not self.queue:
             return None
         first = self.queue[0].arrival
+        if any(self._holds_up(arrival, first) for arrival in self.unready.values()):
+            return None
         if self.due is None or (self._start(first) - self.due).total_seconds() > 1:
             recent = [*islice(reversed(self.unopened), 1), *self.unready.values()]
             unsettled = any(arrival.age_s < REPORT_S for arrival in recent)
             if (unsettled and first.age_s < 2 * REPORT_S) or (self.due and first.age_s < HOLD_S):
                 return None
         return self._read(self._take())
+
+    def _holds_up(self, unready: Arrival, later: Arrival) -> bool:
+        """Files with no time are placed by their order, so none may pass one that is cut short or not yet filled."""
+        is_undated = bool(unready.pieces and later.pieces) and not self._is_dated(unready)
+        return is_undated and natural(unready.name) < natural(later.name) and later.age_s < 2 * REPORT_S
 
     def _take(self) -> Arrival:
         arrival = heapq.heappop(self.queue).arrival
@@ -199,7 +206,11 @@ class FolderSource(LiveSource):
             self._skip(arrival.problem)
         elif arrival.pieces:
             start = self._start(arrival)
-            overtaken = any(one.pieces and self._start(one) > start for one in reversed(self.arrivals.values()))
+            others = (one for one in reversed(self.arrivals.values()) if one.pieces)
+            if self._is_dated(arrival):
+                overtaken = any(self._start(one) > start for one in others)
+            else:
+                overtaken = any(natural(one.name) > natural(arrival.name) for one in others)
             if overtaken or arrival.age_s > max(60, 3 * arrival.duration_s):
                 self._set_ready(arrival)
 
@@ -235,6 +246,8 @@ class FolderSource(LiveSource):
         piece = arrival.pieces[0]
         now = self.due or datetime.now(UTC) - timedelta(seconds=arrival.duration_s)
         if not self._is_dated(arrival):
+            if self.last and self.last.name != arrival.name:
+                return start_after(self.last.pieces[-1], piece, self.journal)
             return self.due or (piece.start if self.hints.start else now.replace(microsecond=0))
         if piece.header.start is None and not self.hints.names_have_dates and (self.due or not self.hints.start):
             piece = replace(piece, start=piece.start + timedelta(days=round((now - piece.start) / timedelta(days=1))))

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 import numpy as np
 
-from daswatch.errors import InputError
-from daswatch.io.formats.dates import stated_time
 from daswatch.io.formats.hdf5 import optional_number, text
 from daswatch.io.header import Header
 from daswatch.io.hints import Hints
-from daswatch.io.time_axis import Stamps, tidy_rate
+from daswatch.io.tables.times import instants
+from daswatch.io.time_axis import EARLIEST_DATE_S, Stamps, tidy_rate
+from daswatch.io.time_zones import time_zone, zone_in_heading
 from daswatch.io.units import HERTZ, METRES, SECONDS, size_of
 
 # Names are compared in lower case and without marks. Each may end in its unit, as `dx_m` and `Sample rate [Hz]` do.
@@ -91,28 +92,35 @@ def with_attributes(header: Header, attributes: Attributes, hints: Hints) -> Hea
             header = header.assuming(f"{measure.name!r} means {measure.value:g} {unit} (else pass {flag})")
     gauge = attributes.measure(GAUGES, METRES)
     return replace(
-        header,
+        _with_start(header, attributes, hints),
         **facts,
         gauge_m=gauge.value if gauge and gauge.value > 0 else None,
-        start=_start(attributes),
-        quantity=attributes.text(*QUANTITIES),
+        quantity=" ".join(filter(None, map(attributes.text, QUANTITIES))),
         unit=attributes.text(*UNITS),
     )
 
 
-def _start(attributes: Attributes) -> datetime | None:
-    """From text, or from a number that is large enough to be a date."""
+def _with_start(header: Header, attributes: Attributes, hints: Hints) -> Header:
+    """Text that is one clear time is believed. A number is a guess, so an option goes before it."""
     for name in STARTS:
-        value = attributes.get(name)
-        try:
-            if (number := optional_number(value)) is not None:
-                start = Stamps.of(np.array([number])).start
-            else:
-                start = stated_time(text(value)) if text(value) else None
-        except InputError:
-            if name == "start":  # so plain a word may mean anything
-                continue
-            raise
-        if start:
-            return start
+        if not (value := attributes.text(name)):
+            continue
+        spelt = attributes.places[name][1]
+        if start := _time_in(value):
+            zone = None if start.tzinfo else zone_in_heading(spelt)
+            return replace(header, start=start.replace(tzinfo=time_zone(zone)) if zone else start)
+        number = optional_number(attributes.get(name))
+        if number is None or number < EARLIEST_DATE_S:
+            header = header.assuming(f"{spelt!r} is no date that can be read in one way, so it is passed over")
+        elif not (hints.start or hints.name_time):
+            start = Stamps.of(np.array([number])).start
+            return replace(header, start=start).assuming(f"{spelt!r} counts from 1970 (else pass --start)")
+    return header
+
+
+def _time_in(text: str) -> datetime | None:
+    """In any common form, such as 2026/03/14 09:00:00 or 20260314_090000."""
+    with suppress(ValueError):
+        (time,) = instants(re.sub(r"^((?:19|20)\d{6})[_ -]?(\d{6})(\.0)?$", r"\1T\2", text.strip()))
+        return time
     return None

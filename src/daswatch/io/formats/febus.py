@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -17,7 +17,7 @@ from daswatch.errors import InputError, MissingOptionError, NotWaveformsError
 from daswatch.io.formats.hdf5 import (
     check_filters,
     dataset_header,
-    load,
+    load_written,
     opened,
     optional_number,
     positive,
@@ -85,7 +85,7 @@ def _zone_headers(path: Path, zone: h5py.Group, product: str) -> list[Header]:
     rate_hz = positive(zone.attrs.get("SamplingRate")) or DIGITISER_HZ
     if "Version" in zone.attrs or rate_hz >= DIGITISER_HZ:
         rate_hz = tidy_rate(1000 / float(step_ms), data.size // data.shape[-1])
-    times_s = np.trim_zeros(load(path, zone.parent["time"]), "b")
+    times_s = np.trim_zeros(load_written(path, zone.parent["time"]), "b")
     if not len(times_s):
         raise InputError("has no time for any of its blocks; it may be unfinished")
     quantity, unit = _quantity_and_unit(product)
@@ -99,26 +99,29 @@ def _zone_headers(path: Path, zone: h5py.Group, product: str) -> list[Header]:
         "unit": unit,
         "assumed": (f"the samples are the array {product!r}",) if len(zone) > 1 else (),
     }
-    if data.ndim == 2:  # its blocks have been joined already
-        return [dataset_header("Febus", path, data, start=time_at(times_s[0]), **facts)]
-    check_array(data.shape[1:], data.dtype)
-    check_filters(data)
-    blocks, padded, channels = data.shape
-    kept = _own_samples(zone.attrs, padded, times_s, rate_hz)
-    skip = (padded - kept) // 2
-    slices = partial(_slices, path, data.name, skip, kept)
-    header = Header("Febus", blocks * kept, channels, data.dtype, slices, grain=kept, **facts)
-    header = header.cut_short(kept * min(len(times_s), stored_length(path, data)))
-    starts_s = times_s[: header.samples // kept] + origin_ms / 1000 + skip / rate_hz
+    if data.ndim == 2:  # its blocks have been joined already, and the last may be short
+        header = dataset_header("Febus", path, data, **facts)
+        is_even = len(data) % len(times_s) == 0
+        kept = len(data) // len(times_s) if is_even else _own_samples({}, len(data), times_s, rate_hz)
+        skip = origin_ms = 0
+    else:
+        check_array(data.shape[1:], data.dtype)
+        check_filters(data)
+        blocks, padded, channels = data.shape
+        kept = _own_samples(zone.attrs, padded, times_s, rate_hz)
+        skip = (padded - kept) // 2
+        slices = partial(_slices, path, data.name, skip, kept)
+        header = Header("Febus", blocks * kept, channels, data.dtype, slices, grain=kept, **facts)
+        header = header.cut_short(kept * min(len(times_s), stored_length(path, data)))
+    starts_s = times_s[: -(-header.samples // kept)] + origin_ms / 1000 + skip / rate_hz
     is_break = np.abs(np.diff(starts_s) - kept / rate_hz) > min(2 * JITTER_S, kept / rate_hz / 2)
-    edges = [0, *(np.flatnonzero(is_break) + 1).tolist(), len(starts_s)]
+    edges = [0, *((np.flatnonzero(is_break) + 1) * kept).tolist(), header.samples]
     return [
-        replace(header.part(first * kept, stop * kept), start=time_at(starts_s[first]))
-        for first, stop in pairwise(edges)
+        replace(header.part(first, stop), start=time_at(starts_s[first // kept])) for first, stop in pairwise(edges)
     ]
 
 
-def _own_samples(facts: h5py.AttributeManager, padded: int, times_s: np.ndarray, rate_hz: float) -> int:
+def _own_samples(facts: Mapping[str, Any], padded: int, times_s: np.ndarray, rate_hz: float) -> int:
     """How many of a block's samples are not also in a neighbour. The blocks' times tell, as far as they jitter.
 
     Within that, what the attributes say is exact, and so is a block of a round length.
@@ -135,10 +138,11 @@ def _own_samples(facts: h5py.AttributeManager, padded: int, times_s: np.ndarray,
     block_s = steps_s[steps_s < 1.5 * np.quantile(steps_s, 0.1)].mean()  # the longer ones follow a lost block
     measured = block_s * rate_hz
     # With few blocks, each step may follow a lost one.
-    if any(measured > 1.5 * count and len(steps_s) < 3 for count in stated[:-1]) or measured > (1 + NEAR) * padded:
+    if any(measured > 1.5 * count and len(steps_s) < 3 for count in stated[:-1]) or measured > 1.5 * padded:
         return stated[0]
     likely = (*stated, padded // 2, round(round(block_s, 1) * rate_hz), round(measured))
-    return min(padded, next((count for count in likely if abs(count - measured) <= NEAR * measured), padded))
+    doubt = max(NEAR * measured, JITTER_S / 2 * rate_hz / len(steps_s))  # only the first and last stamps' jitter counts
+    return min(padded, next((count for count in likely if abs(count - measured) <= doubt), padded))
 
 
 def _slices(path: Path, name: str, skip: int, kept: int, spans: Spans) -> Iterator[np.ndarray]:

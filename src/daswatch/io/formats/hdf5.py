@@ -14,7 +14,7 @@ import numpy as np
 
 from daswatch.errors import DaswatchError, InputError
 from daswatch.io.formats.raw import RawArray, Resized
-from daswatch.io.header import Header, Slices, Spans, check_array, truncated
+from daswatch.io.header import LEAST_HELD_SHARE, Header, Slices, Spans, check_array, truncated
 
 LARGEST_FILE_BYTES = 2**43  # within what file systems let one seek to
 
@@ -128,6 +128,15 @@ def load(path: Path, dataset: h5py.Dataset) -> np.ndarray:
         raise truncated(dataset.nbytes, dataset.nbytes * held / len(dataset))
     check_filters(dataset)
     return np.ravel(dataset[()])
+
+
+def load_written(path: Path, dataset: h5py.Dataset) -> np.ndarray:
+    """`load`, for a time axis that may have been cut short with its samples. What is missing is zero."""
+    held = stored_length(path, dataset) if dataset.ndim == 1 and dataset.size and dataset.dtype.kind in "iuf" else 0
+    if not held or held < LEAST_HELD_SHARE * len(dataset):
+        return load(path, dataset)
+    check_filters(dataset)
+    return np.pad(dataset[:held], (0, len(dataset) - held))
 
 
 def dataset_header(format: str, path: Path, dataset: h5py.Dataset, time_axis: int = 0, **facts: Any) -> Header:

@@ -10,9 +10,9 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from daswatch.errors import InputError, NotWaveformsError
+from daswatch.errors import NotWaveformsError
 from daswatch.io.formats.dates import stated_time
-from daswatch.io.formats.hdf5 import dataset_header, load, optional_number, positive, text
+from daswatch.io.formats.hdf5 import dataset_header, load_written, optional_number, positive, stored_length, text
 from daswatch.io.header import Header
 from daswatch.io.time_axis import Stamps, with_times
 from daswatch.io.units import metres
@@ -80,14 +80,9 @@ def _time_axis(data: h5py.Dataset, times: h5py.Dataset | None, loci: object) -> 
 
 def _stamps(path: Path, times: h5py.Dataset | None, header: Header) -> Stamps | None:
     """None where the header must do without them: they are absent, lost with the file's end, or never filled in."""
-    if times is None:
+    if times is None or (header.rate_hz and header.start and stored_length(path, times) < header.samples - 1):
         return None
-    try:
-        values = load(path, times)
-    except InputError:
-        if header.rate_hz and header.start:
-            return None
-        raise
+    values = load_written(path, times)
     if header.rate_hz and header.start and not values[1:].any():
         return None
     if len(values) == header.samples + 1:  # DASPy's rounding can add one

@@ -22,7 +22,6 @@ CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 
 def with_stamps(header: Header, stamps: Stamps | None, hints: Hints) -> list[Header]:
     """Stamps that have no unit are a guess, so a known rate goes before them. They still show where the gaps are."""
-    rate_hz = header.rate_hz or hints.rate_hz
     if stamps is None or not np.nan_to_num(stamps.offsets_s).any():
         return [header.assuming("the times do not advance or cannot be read, so they are passed over")]
     if not stamps.is_guess:
@@ -31,6 +30,8 @@ def with_stamps(header: Header, stamps: Stamps | None, hints: Hints) -> list[Hea
         own_hz = with_times(replace(header, rate_hz=None), stamps)[0].rate_hz or 1
     except UnevenAxisError:
         return [header.assuming("the times are uneven and have no unit, so they are passed over")]
+    # An attribute says how far apart sample numbers are, but may be left over from before the samples were thinned.
+    rate_hz = (header.rate_hz if own_hz <= 1 else None) if header.rate_hz else hints.rate_hz
     if rate_hz:
         if not math.isclose(own_hz, rate_hz, rel_tol=1e-3):
             header = header.assuming(f"the file's times have no unit, and {1 / own_hz:g} is a sample at {rate_hz:g} Hz")

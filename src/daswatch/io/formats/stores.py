@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 
 from daswatch.io.formats import variables
 from daswatch.io.formats.arrays import array_header
-from daswatch.io.formats.hdf5 import dataset_header, load, text
+from daswatch.io.formats.hdf5 import dataset_header, load, load_written, text
 from daswatch.io.formats.variables import Variable
 from daswatch.io.header import Header, Spans, check_array, check_whole
 from daswatch.io.hints import Hints
@@ -52,7 +53,7 @@ def _hdf5_variable(format: str, path: Path, dataset: h5py.Dataset) -> Variable:
         return names if any(names) else []
 
     return Variable(
-        shape[::-1] if is_matlab else shape, partial(load, path, dataset), header, dataset.attrs, dimensions
+        shape[::-1] if is_matlab else shape, partial(load_written, path, dataset), header, dataset.attrs, dimensions
     )
 
 
@@ -103,10 +104,24 @@ def _zarr_variable(path: Path, array: Any) -> Variable:
         check_array(array.shape, array.dtype)
         samples, channels = array.shape[time_axis], array.shape[1 - time_axis]
         slices = partial(_zarr_slices, path, array.path, time_axis)
-        return Header("Zarr", samples, channels, array.dtype, slices, grain=array.chunks[time_axis])
+        whole = Header("Zarr", samples, channels, array.dtype, slices, grain=array.chunks[time_axis])
+        return whole.cut_short(_zarr_length(path, array, time_axis))
 
     names = [name or "" for name in getattr(array.metadata, "dimension_names", None) or ()]
     return Variable(array.shape, lambda: np.ravel(array[...]), header, dict(array.attrs), lambda: names)
+
+
+def _zarr_length(path: Path, array: Any, time_axis: int) -> int:
+    """How many samples lie before the chunks that were never written, which Zarr reads as zeros, or were cut short."""
+    sizes = array.shards or array.chunks
+    across = range(-(-array.shape[1 - time_axis] // sizes[1 - time_axis]))
+    for first in reversed(range(0, array.shape[time_axis], sizes[time_axis])):
+        places = [(first // sizes[time_axis], other)[:: -1 if time_axis else 1] for other in across]
+        if any((path / array.path / array.metadata.encode_chunk_key(place)).exists() for place in places):
+            with suppress(RuntimeError, ValueError):  # as its codecs fail
+                array[:, first] if time_axis else array[first]
+                return int(first + sizes[time_axis])
+    return 0
 
 
 def _zarr_slices(path: Path, name: str, time_axis: int, spans: Spans) -> Iterator[np.ndarray]:

@@ -12,7 +12,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -27,11 +27,15 @@ from daswatch.io.header import Header, Slices, Spans, check_whole
 from daswatch.io.hints import Hints
 from daswatch.io.tables import numbers, sheets
 from daswatch.io.tables.writing import delimited
+from daswatch.io.time_axis import Stamps
+from daswatch.io.time_zones import time_zone, zone_in_heading
 from daswatch.io.units import SECONDS
 
 MAX_LINE_BYTES = 2**28
 FILLING = b' \t\r\n,;|"\x1a'  # a line of these alone holds nothing
 REMARK = re.compile(rb"#(?![A-Z/0]+[!?]|N/A)")  # a spreadsheet's errors begin so too
+MOST_SPACER_ROWS = 3  # more rows of empty cells than this, in a run, are samples that are missing
+DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 NOT_FINITE = re.compile(r"[+-]?(nan|inf(inity)?)", re.IGNORECASE)
 TIME_HEADING = re.compile(r"t|t[ _(\[].*|(elapsed|time|date|sec).*", re.IGNORECASE)
 COUNTER_HEADING = re.compile(r"index|#|n|samples?", re.IGNORECASE)
@@ -45,7 +49,7 @@ class Dialect:
     Attributes:
         skip: How many lines that hold something come before the samples.
         columns: Those that hold samples.
-        time_column: The one that times or counts the rows, if any does.
+        time_column: The one that times or counts the rows, if any does. Its dates may be in a `date_column`.
     """
 
     delimiter: str
@@ -53,7 +57,8 @@ class Dialect:
     skip: int
     columns: list[int]
     time_column: int | None = None
-    time_unit: str = ""
+    time_heading: str = ""
+    date_column: int | None = None
     assumed: tuple[str, ...] = ()
 
     def cells(self, line: bytes) -> list[str]:
@@ -61,9 +66,19 @@ class Dialect:
 
     def time_in(self, line: bytes) -> str:
         """Most often it is the first cell, which can be had without splitting the line."""
-        if self.time_column == 0 and self.delimiter != " " and not line.startswith(b'"'):
+        if self.time_column == 0 and self.date_column is None and self.delimiter != " " and not line.startswith(b'"'):
             return line[: line.find(self.delimiter.encode())].decode(errors="replace").strip()
-        return "".join(self.cells(line)[self.time_column :][:1])
+        cells = self.cells(line)
+        return " ".join(cells[k] for k in (self.date_column, self.time_column) if k is not None and k < len(cells))
+
+    def stamps(self, times: list[str]) -> Stamps | None:
+        """The heading of the times may give their unit or their zone."""
+        words = re.findall(r"[^\W_]+", self.time_heading.lower())
+        unit = next((word for word in words if word in SECONDS or word.removesuffix("s") in SECONDS), "")
+        stamps = stamps_in_text(times, unit)
+        if stamps and stamps.start and not stamps.start.tzinfo and (zone := zone_in_heading(self.time_heading)):
+            return replace(stamps, start=stamps.start.replace(tzinfo=time_zone(zone)))
+        return stamps
 
 
 def headers(path: Path, hints: Hints) -> list[Header]:
@@ -72,7 +87,11 @@ def headers(path: Path, hints: Hints) -> list[Header]:
     with _opened(path) as file:
         dialect = _dialect([line for _, line in islice(_lines(file), sheets.LINES_JUDGED)])
         file.seek(0)
-        for offset, line in islice(_lines(file), dialect.skip, None):
+        blanks: list[int] = []
+        for offset, line in islice(_lines(file, blanks), dialect.skip, None):
+            if offsets and len(blanks) > MOST_SPACER_ROWS and dialect.time_column is None:
+                offsets.extend(blanks)
+            blanks.clear()
             offsets.append(offset)
             if dialect.time_column is not None:
                 times.append(dialect.time_in(line))
@@ -95,7 +114,7 @@ def headers(path: Path, hints: Hints) -> list[Header]:
         header = header.assuming("the last row is a sum, and not a sample")
     if axis or hints.vectors or not times:
         return [header]
-    return with_stamps(header, stamps_in_text(times[: header.samples], dialect.time_unit), hints)
+    return with_stamps(header, dialect.stamps(times[: header.samples]), hints)
 
 
 def _opened(path: Path) -> IO[bytes]:
@@ -119,12 +138,15 @@ def _as_ascii(path: Path, stamp: Stamp) -> bytes:
     return "".join(delimited(filled[0].lines if filled else [])).encode()
 
 
-def _lines(file: IO[bytes]) -> Iterator[tuple[int, bytes]]:
-    """The lines that hold something, each with its offset."""
+def _lines(file: IO[bytes], blanks: list[int] | None = None) -> Iterator[tuple[int, bytes]]:
+    """The lines that hold something, each with its offset. Those of rows of empty cells are added to `blanks`."""
     offset = file.tell()
     while line := file.readline(MAX_LINE_BYTES):
         text = line.removeprefix(codecs.BOM_UTF8)
-        if text.lstrip(FILLING) and not REMARK.match(text):
+        if not text.lstrip(FILLING):
+            if blanks is not None and text.strip(b" \r\n\x1a"):
+                blanks.append(offset)
+        elif not REMARK.match(text):
             yield offset + len(line) - len(text), text
         offset += len(line)
 
@@ -146,9 +168,10 @@ def _dialect(head: list[bytes]) -> Dialect:
     for what, headings in TABLES.items():
         if any(headings & {cell.lower() for cell in row} for row in rows):
             raise NotARecordingError(f"is {what}, not a recording")
-    width = max(max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows[-5:])
+    filled = [max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows]
+    width = max(own for own, row in zip(filled, rows, strict=True) if len(row) == len(rows[-2:][0]))
     rows = [(row + [""] * width)[:width] for row in rows]
-    skip = next((k for k, row in enumerate(rows) if sum(map(_is_number, row)) >= width / 2), None)
+    skip = next((k for k, row in enumerate(rows) if sum(map(_is_number, row)) >= max(width, 1) / 2), None)
     if skip is None:
         raise NotARecordingError("holds no rows of numbers")
     if len(rows) > skip + 1 and _counts(rows[skip][width > 3 :]):  # channel numbers or distances
@@ -163,27 +186,31 @@ def _with_columns(dialect: Dialect, titles: list[list[str]], columns: list[tuple
     channels: list[int] = []
     others = []
     clocks = []  # how surely each column that may time the rows does so, and its index
+    date_column = None
     for k, cells in enumerate(columns):
         headings = [row[k] for row in titles]
         is_numeric = any(map(_is_number, cells))
+        is_text = not is_numeric and any(sheets.clean(cell) and not cell.startswith("#") for cell in cells)
         is_named_time = any(map(TIME_HEADING.fullmatch, headings))
         counts = any(map(COUNTER_HEADING.fullmatch, headings)) or (k in (0, len(columns) - 1) and _counts(cells))
-        if len(columns) > 1 and (is_named_time or counts or (any(cells) and not is_numeric)):
+        if len(columns) > 1 and (is_named_time or counts or is_text):
             others.append(k)
-            if is_numeric or all(map(CLOCK.search, cells)):
+            if all(map(DATE.fullmatch, cells)):
+                date_column = k
+            elif is_numeric or all(map(CLOCK.search, cells)):
                 clocks.append((is_named_time or not is_numeric, k))
-        elif channels or is_numeric:
+        elif any(cells) or any(headings) or not titles:  # a dead channel may be empty, but a margin has no heading
             channels.append(k)
-    if not channels:
+    if not any(_is_number(cell) for k in channels for cell in columns[k]):
         raise NotARecordingError("holds no column of samples")
     time_column = max(clocks, key=lambda clock: clock[0])[1] if clocks else None
-    words = [] if time_column is None else re.findall(r"[^\W_]+", " ".join(row[time_column] for row in titles).lower())
     return replace(
         dialect,
         decimal=_decimal_mark([cell for k in channels for cell in columns[k]], dialect.delimiter),
         columns=channels,
         time_column=time_column,
-        time_unit=next((word for word in words if word in SECONDS or word.removesuffix("s") in SECONDS), ""),
+        time_heading="" if time_column is None else " ".join(row[time_column] for row in titles),
+        date_column=date_column if time_column is not None and CLOCK.match(columns[time_column][0]) else None,
         assumed=tuple(f"column {k + 1} is time, a row number or text, and not a channel" for k in others[:3]),
     )
 
@@ -217,7 +244,8 @@ def _slices(path: Path, dialect: Dialect, offsets: Sequence[int], spans: Spans) 
             samples = _quickly(text, dialect)
             # A row that is too short shows as NaN in the last channel.
             if samples is None or len(samples) != stop - first or np.isnan(samples[:, -1]).any():
-                samples = _cell_by_cell(text, dialect, first)
+                ends = pairwise(offset - offsets[first] for offset in offsets[first : stop + 1])
+                samples = _cell_by_cell([text[a:b].partition(b"\n")[0] for a, b in ends], dialect, first)
             yield samples
 
 
@@ -240,9 +268,9 @@ def _quickly(text: bytes, dialect: Dialect) -> np.ndarray | None:
         return None
 
 
-def _cell_by_cell(text: bytes, dialect: Dialect, first: int) -> np.ndarray:
+def _cell_by_cell(lines: list[bytes], dialect: Dialect, first: int) -> np.ndarray:
     """For rows that begin with sample `first`."""
-    rows = [dialect.cells(line) for _, line in _lines(io.BytesIO(text))]
+    rows = [dialect.cells(line) for line in lines]
     decimal = dialect.decimal or _decimal_mark([cell for row in rows for cell in row], dialect.delimiter)
     samples = np.empty((len(rows), len(dialect.columns)))
     for k, row in enumerate(rows):

@@ -18,6 +18,7 @@ from daswatch.io.formats.hdf5 import optional_number, text
 from daswatch.io.formats.stamped import stamps_in_text, with_stamps
 from daswatch.io.header import Header, Slices, Spans
 from daswatch.io.hints import Hints
+from daswatch.io.quantities import Quantity
 from daswatch.io.time_axis import Stamps
 from daswatch.io.units import METRES, SECONDS, seconds
 
@@ -109,7 +110,7 @@ def headers(variables: Mapping[str, Variable], groups: Mapping[str, Mapping[str,
     times = None if hints.vectors else _axis(beside, TIMES, SECONDS, data.shape)
     axis, assumed = _time_axis(data.shape, dimensions, times, attributes, hints)
     header = data.header(axis).assuming(*chosen, *assumed)
-    header = with_attributes(_unpacked(header, data.attributes), attributes, hints)
+    header = _unpacked(with_attributes(header, attributes, hints), data.attributes)
     runs = [header] if times is None else with_stamps(header, _stamps_of(times), hints)
     places = None if hints.vectors else _axis(beside, DISTANCES + CHANNELS, METRES, (header.channels,))
     if places is None or places.values.dtype.kind not in "iuf":
@@ -150,8 +151,10 @@ def _axis(
 
 
 def _unit_of(variable: Variable) -> str:
-    unit = Attributes(variable.attributes).text(*UNITS)
-    return "" if unit.lower() in ("1", "none", "index", "sample", "samples", *CHANNELS) else unit
+    """Words that are no unit, such as `UTC`, `-` or `channel number`, leave the axis without one."""
+    unit = Attributes(variable.attributes).text(*UNITS).strip("[]() ")
+    name = re.sub(r"^[\d.\s]*| since .*", "", unit.lower())
+    return unit if {name, name.removesuffix("s")} & {*METRES, *SECONDS} else ""
 
 
 def _tied_axis(name: str, tied: Variable, vectors: Mapping[str, Variable]) -> Axis | None:
@@ -206,6 +209,9 @@ def _unpacked(header: Header, attributes: Mapping[str, Any]) -> Header:
     scale = optional_number(attributes.get("scale_factor"))
     if blank is None and scale is None:
         return header
+    if header.dtype.kind != "f" and Quantity.of(header.quantity, header.unit) is Quantity.PHASE:
+        # It may wrap where its type ends, and so takes every value. Its scale goes with its unit.
+        return replace(header, unit=f"{scale:.12f} {header.unit or 'rad'}") if scale else header
     dtype = np.result_type(header.dtype, np.float32)
     offset = optional_number(attributes.get("add_offset")) or 0
     return replace(header, dtype=dtype, slices=partial(_unpack, header.slices, dtype, blank, scale or 1, offset))

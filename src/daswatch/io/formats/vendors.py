@@ -14,7 +14,7 @@ import numpy as np
 from daswatch.errors import InputError, UsageError
 from daswatch.io.distance_axis import with_distances
 from daswatch.io.formats.dates import first_set_clock, stated_time
-from daswatch.io.formats.hdf5 import dataset_header, load, number, optional_number, positive, text
+from daswatch.io.formats.hdf5 import dataset_header, load, load_written, number, optional_number, positive, text
 from daswatch.io.header import Header
 from daswatch.io.time_axis import MAX_RUNS, Stamps, tidy_rate, time_at, with_times
 from daswatch.io.time_zones import time_zone
@@ -111,9 +111,9 @@ def _terra15(path: Path, file: h5py.File) -> list[Header]:
         unit=text(facts.get("data_product_units")),
     )
     for clock in ("gps_time", "posix_time"):
-        if clock in group and (times_s := np.trim_zeros(load(path, group[clock]), "b")).any():
-            if len(times_s) <= header.samples:
-                header = replace(header.part(0, len(times_s)), lost_samples=None)
+        if clock in group and (times_s := np.trim_zeros(load_written(path, group[clock]), "b")).any():
+            if len(times_s) < header.samples:
+                header = header.part(0, len(times_s))
             return with_times(header, Stamps.of(times_s, "s since 1970-01-01"))
     start = time_at(number(facts["file_start_computer_time"]))
     return [replace(header, rate_hz=tidy_rate(1 / number(facts["dt_computer"]), header.samples), start=start)]
@@ -198,4 +198,4 @@ def _gdr(path: Path, file: h5py.File) -> list[Header]:
         gauge_m=positive(facts.get("GaugeLength")),
         unit="" if unit.lower() == "nan" else unit,
     )
-    return with_times(header, Stamps.of(load(path, file["DasRawData/DasTimeArray"]), "ns since 1970-01-01"))
+    return with_times(header, Stamps.of(load_written(path, file["DasRawData/DasTimeArray"]), "ns since 1970-01-01"))

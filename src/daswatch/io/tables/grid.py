@@ -62,7 +62,8 @@ class Table:
         rows: By their numbers, as a spreadsheet shows them.
         decimal: The decimal mark, if that is clear.
         is_decimal_shown: Whether some cell shows it. Otherwise it is only taken from the delimiter.
-        headings: Each column's heading as it was written, after the cell under it, which may be its unit.
+        headings: Each column's heading as it was written.
+        units: The cells of a row of units under the header, by their column.
         other_columns: The cells of the columns that are not read, by their heading and their row's number.
         other_rows: The numbers of the rows that hold something and are not read, such as remarks and sums.
     """
@@ -72,6 +73,7 @@ class Table:
     decimal: str | None = "."
     is_decimal_shown: bool = True
     headings: Mapping[str, str] = field(default_factory=dict)
+    units: Mapping[str, str] = field(default_factory=dict)
     other_columns: Mapping[str, Mapping[int, str]] = field(default_factory=dict)
     other_rows: Sequence[int] = ()
 
@@ -167,19 +169,20 @@ class Grid:
     def table(self, rows: dict[int, Row]) -> Table:
         """With those of its rows that could be read."""
         shown = numbers.shown_decimal_mark(cell for row in rows.values() for cell in row.values())
-        head = self.lines[max(self.top, 0) : self.top + 2]
-        headings = {
-            name: " ".join(line[k] for line in reversed(head) if k < len(line)) for k, name in enumerate(self.names)
-        }
+        headings = dict(zip(self.names, self.lines[self.top] if self.top >= 0 else self.names, strict=False))
+        units = {}
+        if self.numbers and self.numbers[0] not in rows:
+            cells = (clean(cell).strip("[]()") for cell in self.lines[self.top + 1])
+            units = {name: cell for name, cell in zip(self.names, cells, strict=False) if cell}
         others = {}
         for k, name in enumerate(self.names):
             if name not in self.schema.columns:
                 lines = ((number, self.lines[number - 1]) for number in rows)
-                if cells := {number: cell for number, line in lines if k < len(line) and (cell := clean(line[k]))}:
-                    others[clean(self.lines[self.top][k]) or f"number {k + 1}"] = cells
+                if held := {number: cell for number, line in lines if k < len(line) and (cell := clean(line[k]))}:
+                    others[clean(self.lines[self.top][k]) or f"number {k + 1}"] = held
         left_out = [number for number in self.numbers if number not in rows and any(map(clean, self.lines[number - 1]))]
         decimal = shown or ("." if self.sheet.delimiter == "," else None)
-        return Table(self.path, rows, decimal, shown is not None, headings, others, left_out)
+        return Table(self.path, rows, decimal, shown is not None, headings, units, others, left_out)
 
 
 def read_table(path: Path, schema: Schema) -> Table:

@@ -18,17 +18,17 @@ FILLERS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
 def instants(cell: str) -> list[datetime]:
     """A date and a time, with or without a zone. There are two if the day and the month could be swapped."""
     _check_seconds(cell)
-    return _readings(cell)
+    return readings(cell)
 
 
 def dates(cell: str) -> list[date]:
     """There are two if the day and the month could be swapped."""
-    return [reading.date() for reading in _readings(cell)]
+    return [reading.date() for reading in readings(cell)]
 
 
 def time_of_day(cell: str) -> time | None:
     """None for a cell that is not a time alone."""
-    return _readings(f"2000-01-01 {cell}", cell)[0].timetz() if TIME_ALONE.fullmatch(cell) else None
+    return readings(f"2000-01-01 {cell}", cell)[0].timetz() if TIME_ALONE.fullmatch(cell) else None
 
 
 def stopwatch_s(cell: str) -> float | None:
@@ -43,8 +43,8 @@ def _check_seconds(cell: str) -> None:
         raise ValueError(f"{cell!r} is neither seconds nor a time with seconds, such as 2026-03-14T09:01:10Z")
 
 
-def _readings(text: str, cell: str | None = None) -> list[datetime]:
-    """`cell` is what the user wrote, if that was only part of `text`."""
+def readings(text: str, cell: str | None = None) -> list[datetime]:
+    """A date, with or without a time, in each order of day and month. `cell` is the part that the user wrote."""
     cell = cell or text
     text = re.sub(r"(?:UTC|GMT)\s*(?=[+-])", "", text.upper())  # dateutil would turn the sign of UTC+1 round
     orders = (False,) if re.match(r"\d{4}", text) else (False, True)
