@@ -134,6 +134,22 @@ def test_a_csv_s_dates_may_have_a_column_and_its_zone_a_heading(tmp_path):
     assert daswatch.read(tmp_path, spacing_m=1, timezone="Europe/Oslo").start == at(0)
 
 
+@pytest.mark.parametrize(
+    ("heading", "row"), [("Sample,Zeit,a,b", "{0},{1:.3f}"), ("time,100 m,105 m", "{1:.3f}"), ("t (ms),a,b", '"{2:,}"')]
+)
+def test_a_csv_s_times_are_no_channel_whatever_they_are_called(heading, row, tmp_path):
+    rows = (row.format(number, k / 200, 5 * k) + f",{k % 7},{k % 3}\n" for number, k in enumerate(WITH_A_GAP))
+    (tmp_path / "a.csv").write_text("".join([heading, "\n", *rows]))
+    found = daswatch.inspect(tmp_path, spacing_m=1, start=at(0))
+    assert (found.recordings[0].layout.channels, gaps_s(found)) == (2, [(4, 2)])
+
+
+def test_dropped_samples_show_among_stamps_that_jitter(tmp_path):
+    times_s = (STEPS + STEPS // 100) / 200 + np.random.default_rng(0).uniform(-3e-4, 3e-4, len(STEPS))
+    found = daswatch.inspect(plain(tmp_path / "a.h5", **{"axes/unix_time": at(0).timestamp() + times_s}), spacing_m=1)
+    assert len(found.journal.gaps) == 11
+
+
 def test_one_late_stamp_is_no_gap():
     assert len(with_times(array_header("array", np.zeros((1200, 2)), 0), Stamps.of(STEPS + (STEPS == 9), "ms"))) == 1
 

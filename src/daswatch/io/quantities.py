@@ -12,7 +12,8 @@ from daswatch.types import SATURATED_SHARE
 
 HALF_GAUGE_M = 2.5
 NOT_WAVEFORMS = re.compile(
-    r"temperature|spectr|fourier|energy|stalta|kurtosis|envelope|correlation|tau p|dispersion|\b(psd|fft|fbe|db)\b"
+    r"temperature|spectr|fourier|energy|stalta|kurtosis|envelope|correlation|tau p|dispersion|"
+    r"\b(psd|fft|fbe|(dsp|rms|db)\b)"
 )
 PER_SECOND = re.compile(r"[/|*·](\((m[*·]?)?)?s(ec(ond)?)?(?![a-z])|hz|s\^?-1")
 

@@ -126,7 +126,15 @@ def with_times(header: Header, stamps: Stamps) -> list[Header]:
     elif header.rate_hz:
         header = header.assuming(f"the sample rate is that of the timestamps, not the stated {header.rate_hz:g} Hz")
     header = replace(header, rate_hz=rate_hz)
-    return [_placed(header.part(first, stop), stamps, float(offsets_s[first])) for first, stop in pairwise(edges)]
+    runs = []
+    due_s = 0.0
+    for first, stop in pairwise(edges):
+        late = (float(offsets_s[first]) - due_s) * rate_hz
+        # A few dropped samples are made a whole number, or the stamps' jitter would hide them again.
+        offset_s = due_s + (round(late) if abs(late) < 3 else late) / rate_hz
+        runs.append(_placed(header.part(first, stop), stamps, offset_s))
+        due_s = offset_s + (stop - first) / rate_hz
+    return runs
 
 
 def _placed(header: Header, stamps: Stamps, offset_s: float) -> Header:

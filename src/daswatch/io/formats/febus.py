@@ -135,7 +135,8 @@ def _own_samples(facts: Mapping[str, Any], padded: int, times_s: np.ndarray, rat
     steps_s = np.diff(times_s)
     if not (steps_s := steps_s[steps_s > 0]).size:
         return stated[0]
-    block_s = steps_s[steps_s < 1.5 * np.quantile(steps_s, 0.1)].mean()  # the longer ones follow a lost block
+    usual_s = np.quantile(steps_s, 0.4, method="lower")  # others follow a lost block, or a step of the clock
+    block_s = steps_s[np.abs(steps_s - usual_s) <= JITTER_S].mean()
     measured = block_s * rate_hz
     # With few blocks, each step may follow a lost one.
     if any(measured > 1.5 * count and len(steps_s) < 3 for count in stated[:-1]) or measured > 1.5 * padded:

@@ -14,6 +14,7 @@ import numpy as np
 from daswatch.errors import UnevenAxisError
 from daswatch.io.header import Header
 from daswatch.io.hints import Hints
+from daswatch.io.tables import numbers
 from daswatch.io.tables import times as table_times
 from daswatch.io.time_axis import Stamps, with_times
 
@@ -46,10 +47,14 @@ def stamps_in_text(cells: Sequence[str], unit: str = "") -> Stamps | None:
     """From numbers, dates or times of day. None if they are none of these."""
     import pandas
 
-    with suppress(ValueError):
-        return Stamps.of(np.array(cells, np.int64), unit)
-    with suppress(ValueError):
-        return Stamps.of(np.array([cell.replace(",", ".") for cell in cells], np.float64), unit)
+    if numbers.is_number(cells[0]):
+        thousands = "." if numbers.decimal_mark_of_samples(cells) == "," else ","
+        plain = [cell.replace(thousands, "").replace(",", ".") for cell in cells]
+        try:
+            values = np.array(plain, np.int64 if "".join(plain).isdigit() else np.float64)
+        except ValueError, OverflowError:
+            return None
+        return Stamps.of(values, unit)
     with suppress(ValueError):
         has_zone = pandas.Timestamp(cells[0]).tzinfo is not None
         times = pandas.to_datetime(list(cells), format="ISO8601", utc=True).tz_localize(None)

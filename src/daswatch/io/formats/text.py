@@ -37,7 +37,7 @@ REMARK = re.compile(rb"#(?![A-Z/0]+[!?]|N/A)")  # a spreadsheet's errors begin s
 MOST_SPACER_ROWS = 3  # more rows of empty cells than this, in a run, are samples that are missing
 DATE = re.compile(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}")
 NOT_FINITE = re.compile(r"[+-]?(nan|inf(inity)?)", re.IGNORECASE)
-TIME_HEADING = re.compile(r"t|t[ _(\[].*|(elapsed|time|date|sec).*", re.IGNORECASE)
+TIME_HEADING = re.compile(r"t|t[ _(\[].*|(elapsed|time|date).*|(sec(ond)?s?|utc)\b.*", re.IGNORECASE)
 COUNTER_HEADING = re.compile(r"index|#|n|samples?", re.IGNORECASE)
 TABLES = {"a table of labels or events": {"class", "label"}, "a cable route": {"lat", "latitude", "easting", "y"}}
 
@@ -174,8 +174,9 @@ def _dialect(head: list[bytes]) -> Dialect:
     skip = next((k for k, row in enumerate(rows) if sum(map(_is_number, row)) >= max(width, 1) / 2), None)
     if skip is None:
         raise NotARecordingError("holds no rows of numbers")
-    if len(rows) > skip + 1 and _counts(rows[skip][width > 3 :]):  # channel numbers or distances
-        skip += 1
+    if len(rows) > skip + 1:  # the headings may be channel numbers or distances, after one for the time
+        is_named = TIME_HEADING.fullmatch(rows[skip][0]) and not TIME_HEADING.fullmatch(rows[skip + 1][0])
+        skip += bool(is_named or _counts(rows[skip][width > 3 :]))
     titles = [row for row in rows[max(0, skip - 2) : skip] if sum(map(bool, row)) > width / 2]
     body = [row for row in rows[skip:] if not sheets.is_a_sum(row[0], is_whole=False)]
     return _with_columns(Dialect(delimiter, None, skip, []), titles, list(zip(*body, strict=True)))
@@ -184,7 +185,7 @@ def _dialect(head: list[bytes]) -> Dialect:
 def _with_columns(dialect: Dialect, titles: list[list[str]], columns: list[tuple[str, ...]]) -> Dialect:
     """Tell the channels from the times, row numbers and notes. `titles` are the headings, and perhaps their units."""
     channels: list[int] = []
-    others = []
+    others: list[int] = []
     clocks = []  # how surely each column that may time the rows does so, and its index
     date_column = None
     for k, cells in enumerate(columns):
@@ -192,13 +193,15 @@ def _with_columns(dialect: Dialect, titles: list[list[str]], columns: list[tuple
         is_numeric = any(map(_is_number, cells))
         is_text = not is_numeric and any(sheets.clean(cell) and not cell.startswith("#") for cell in cells)
         is_named_time = any(map(TIME_HEADING.fullmatch, headings))
-        counts = any(map(COUNTER_HEADING.fullmatch, headings)) or (k in (0, len(columns) - 1) and _counts(cells))
+        counts = any(map(COUNTER_HEADING.fullmatch, headings)) or (
+            k in (0, len(others), len(columns) - 1) and _counts(cells)
+        )
         if len(columns) > 1 and (is_named_time or counts or is_text):
             others.append(k)
             if all(map(DATE.fullmatch, cells)):
                 date_column = k
             elif is_numeric or all(map(CLOCK.search, cells)):
-                clocks.append((is_named_time or not is_numeric, k))
+                clocks.append((2 if is_named_time or not is_numeric else int(not "".join(cells).isdigit()), k))
         elif any(cells) or any(headings) or not titles:  # a dead channel may be empty, but a margin has no heading
             channels.append(k)
     if not any(_is_number(cell) for k in channels for cell in columns[k]):
@@ -206,25 +209,13 @@ def _with_columns(dialect: Dialect, titles: list[list[str]], columns: list[tuple
     time_column = max(clocks, key=lambda clock: clock[0])[1] if clocks else None
     return replace(
         dialect,
-        decimal=_decimal_mark([cell for k in channels for cell in columns[k]], dialect.delimiter),
+        decimal=numbers.decimal_mark_of_samples([cell for k in channels for cell in columns[k]], dialect.delimiter),
         columns=channels,
         time_column=time_column,
         time_heading="" if time_column is None else " ".join(row[time_column] for row in titles),
         date_column=date_column if time_column is not None and CLOCK.match(columns[time_column][0]) else None,
         assumed=tuple(f"column {k + 1} is time, a row number or text, and not a channel" for k in others[:3]),
     )
-
-
-def _decimal_mark(cells: Sequence[str], delimiter: str) -> str | None:
-    """Where no cell shows it, a mark that only some cells have is one of thousands. None if no cell has any."""
-    if shown := numbers.shown_decimal_mark(cells[:2000]) or numbers.shown_decimal_mark(cells):
-        return shown
-    marks = [mark[0] for cell in cells if (mark := re.search("[.,]", cell))]
-    if delimiter == "," and set(marks) != {","}:
-        return "."
-    if not marks:
-        return None
-    return marks[0] if len(marks) == sum(map(bool, cells)) else {".": ",", ",": "."}[marks[0]]
 
 
 def _counts(cells: Sequence[str]) -> bool:
@@ -271,7 +262,9 @@ def _quickly(text: bytes, dialect: Dialect) -> np.ndarray | None:
 def _cell_by_cell(lines: list[bytes], dialect: Dialect, first: int) -> np.ndarray:
     """For rows that begin with sample `first`."""
     rows = [dialect.cells(line) for line in lines]
-    decimal = dialect.decimal or _decimal_mark([cell for row in rows for cell in row], dialect.delimiter)
+    decimal = dialect.decimal or numbers.decimal_mark_of_samples(
+        [cell for row in rows for cell in row], dialect.delimiter
+    )
     samples = np.empty((len(rows), len(dialect.columns)))
     for k, row in enumerate(rows):
         if len(row) <= dialect.columns[-1]:

@@ -26,6 +26,8 @@ from daswatch.io.units import METRES, SECONDS, seconds
 TIMES = ("time", "times", "timestamp", "timestamps", "t", "taxis")
 DISTANCES = ("distance", "distances", "dist", "position", "x", "xaxis")
 CHANNELS = ("channel", "channels", "ch", "locus")
+# Arrays are called "strain" or "data" whatever they hold, but these names mean what they say.
+TELLING_NAME = re.compile(r"(raw_?|wrapped_?)?phase|psd|spectr(a|um|ogram)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +109,18 @@ def headers(variables: Mapping[str, Variable], groups: Mapping[str, Mapping[str,
     dimensions = list(data.dimensions()) or re.findall(r"\w+", attributes.text(*DIMENSIONS))
     if any(name.lower().startswith(("freq", "wavenumber")) for name in dimensions):
         raise NotWaveformsError(f"holds {key!r} by {' and '.join(dimensions)}, not waveforms")
-    times = None if hints.vectors else _axis(beside, TIMES, SECONDS, data.shape)
+    # An axis is sought beside the samples first and then, if the file holds no others, in all of it.
+    elsewhere = {name.rpartition("/")[2]: one for name, one in variables.items() if hints.key is None}
+    near = {} if hints.vectors else elsewhere | beside
+    times = _axis(near, [*TIMES, *(plain_name(name) for name in near if "time" in name.lower())], SECONDS, data.shape)
     axis, assumed = _time_axis(data.shape, dimensions, times, attributes, hints)
     header = data.header(axis).assuming(*chosen, *assumed)
-    header = _unpacked(with_attributes(header, attributes, hints), data.attributes)
+    header = with_attributes(header, attributes, hints)
+    if not header.quantity and (name := TELLING_NAME.fullmatch(key.rpartition("/")[2])):
+        header = replace(header, quantity=name[0])
+    header = _unpacked(header, data.attributes)
     runs = [header] if times is None else with_stamps(header, _stamps_of(times), hints)
-    places = None if hints.vectors else _axis(beside, DISTANCES + CHANNELS, METRES, (header.channels,))
+    places = _axis(near, DISTANCES + CHANNELS, METRES, (header.channels,))
     if places is None or places.values.dtype.kind not in "iuf":
         return runs
     distances = places.filled(places.values)

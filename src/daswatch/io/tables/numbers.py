@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 NUMBER = re.compile(r"([+-]?[\d.,]*\d[\d.,]*(?:e[+-]?\d+)?)(?:m|s)?", re.IGNORECASE)
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")  # such a mark could be of either kind
+CELLS_JUDGED = 200  # nearly always show the mark, which spares looking at the rest
 SPACES_WITHIN = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}\b)|\s(?=[ms]$)")
 
 
@@ -33,6 +34,18 @@ def shown_decimal_mark(cells: Iterable[str]) -> str | None:
         if found and found.count(found[-1]) == 1 and not GROUPED.fullmatch(digits):
             marks.add(found[-1])
     return marks.pop() if len(marks) == 1 else None
+
+
+def decimal_mark_of_samples(cells: Sequence[str], delimiter: str = "") -> str | None:
+    """Where no cell shows it, a mark that only some cells have is one of thousands. None if no cell has any."""
+    if shown := shown_decimal_mark(cells[:CELLS_JUDGED]) or shown_decimal_mark(cells):
+        return shown
+    marks = [mark[0] for cell in cells if (mark := re.search("[.,]", cell))]
+    if delimiter == "," and set(marks) != {","}:
+        return "."
+    if not marks:
+        return None
+    return marks[0] if len(marks) == sum(map(bool, cells)) else {".": ",", ",": "."}[marks[0]]
 
 
 def number(cell: str, decimal: str | None) -> float:
