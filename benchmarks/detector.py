@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from common import busy_fibre, machine, run_python, seconds
 from scipy import signal
+from torch import nn
 
 from daswatch import Block, Detector
 from daswatch.io.formats.prodml import write_prodml
@@ -24,6 +25,7 @@ from daswatch.types import EPOCH
 
 WINDOWS_PER_KM_S = 1000 / 6.4 / 0.2
 WARM_UP_S = 14
+ROUNDS = 3  # of each side, of which the best counts
 
 
 def paper_filters_km(samples, rate_hz=1000, spacing_m=1.6):
@@ -45,15 +47,30 @@ def paper_filters_km(samples, rate_hz=1000, spacing_m=1.6):
         return samples.shape[1] * spacing_m / 1000 / seconds(lambda: list(pool.map(levels, parts)), 3)
 
 
-@torch.inference_mode()
+def folded_paper_network():
+    """The `paper` network as one would deploy it: each batch norm folded into its convolution, and pooling first."""
+    network = PaperSSLAE(3, 1).eval()
+    layers = []
+    for layer in (*network.encoder, *network.classifier):
+        if isinstance(layer, nn.BatchNorm2d):
+            layers[-1] = nn.utils.fuse_conv_bn_eval(layers[-1], layer)
+        elif isinstance(layer, nn.MaxPool2d):  # it commutes with the ReLU, which then has a quarter of the work
+            layers[-1:] = [layer, nn.ReLU(inplace=True)]
+        else:
+            layers.append(layer)
+    return nn.Sequential(*layers)
+
+
 def paper_network_km():
-    """The `paper` network on windows that are already cut, at its best batch size and memory layout."""
-    network, best = PaperSSLAE(3, 1).eval(), (0, "")
+    """On windows that are already cut, at its best batch size and memory layout."""
+    network = folded_paper_network()
+    best = (0, "")
     for layout in (torch.contiguous_format, torch.channels_last):
         network = network.to(memory_format=layout)
         for batch in (16, 32, 64, 128, 256, 512):
             windows = torch.rand(batch, 3, 96, 64).contiguous(memory_format=layout)
-            taken = seconds(lambda n=network, w=windows: n.classifier(n.encoder(w)), max(5, 1024 // batch))
+            with torch.inference_mode():
+                taken = seconds(lambda n=network, w=windows: n(w), max(5, 1024 // batch))
             best = max(best, (batch / taken / WINDOWS_PER_KM_S, f"batch {batch}, {str(layout).removeprefix('torch.')}"))
     return best
 
@@ -96,11 +113,12 @@ start = time.perf_counter(); daswatch.detect(sys.argv[1]); print(time.perf_count
 def main():
     print(machine())
     samples = busy_fibre(40_000, 44)
-    filters_km, (network_km, how) = paper_filters_km(samples), paper_network_km()
+    filters_km = max(paper_filters_km(samples) for _ in range(ROUNDS))
+    network_km, how = max(paper_network_km() for _ in range(ROUNDS))
     paper_km = 1 / (1 / filters_km + 1 / network_km)
     print(f"The paper's way: filters {filters_km:.0f} km, network {network_km:.1f} km ({how}), both {paper_km:.1f} km")
-    rounds = [(*push_km(samples, 1000, 1.6), first_stage_km(samples)) for _ in range(3)]
-    ours_km, events, alone_km = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [(*push_km(samples, 1000, 1.6), first_stage_km(samples)) for _ in range(ROUNDS)]
+    ours_km, events, alone_km = map(max, zip(*rounds, strict=True))
     print(
         f"Detector.push, 40 km, 1 kHz, 1.6 m, int16, 1 s blocks: {ours_km:,.0f} km, "
         f"{ours_km / paper_km:.0f} times ({events} events)"

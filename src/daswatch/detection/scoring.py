@@ -55,7 +55,17 @@ class Carry:
         """Add rows, and return those that now make whole windows, if any do."""
         if self.span == self.stride == 1:
             return new
-        count, size = new.shape[0], self.buffer.shape[0]
+        self.add(new)
+        windows = (self.stop - self.first - self.span) // self.stride + 1
+        if windows < 1:
+            return None
+        whole = self.buffer[self.first : self.first + self.span + (windows - 1) * self.stride]
+        self.first += windows * self.stride
+        return whole
+
+    def add(self, new: Tensor) -> None:
+        count = new.shape[0]
+        size = self.buffer.shape[0]
         if self.stop + count > size:
             kept = self.rows.clone() if 2 * self.first < self.stop else self.rows  # it may overlap its new place
             if size < (room := 3 * self.span + 2 * count):
@@ -65,12 +75,6 @@ class Carry:
                 self.buffer[: self.stop] = kept
         self.buffer[self.stop : self.stop + count] = new
         self.stop += count
-        windows = (self.stop - self.first - self.span) // self.stride + 1
-        if windows < 1:
-            return None
-        whole = self.buffer[self.first : self.first + self.span + (windows - 1) * self.stride]
-        self.first += windows * self.stride
-        return whole
 
 
 class Scorer:
@@ -141,6 +145,10 @@ class Scorer:
     def _score(self, rows: Tensor) -> Scores | None:
         network, (left, _) = self.network, self.margins
         absent = self.absent.extend(rows[:, left - 1 : left + self.cells + 1, -1] < 0)
+        first = self.carries[0]
+        if absent is None and first.stop - first.first + len(rows) < first.span + network.step[0]:
+            first.add(rows)  # no score is due yet, and one pass over a step's rows costs less than several
+            return None
         for stage, carry in zip(self.stages, self.carries, strict=True):
             if (whole := carry.extend(rows)) is None:
                 return None

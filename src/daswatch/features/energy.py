@@ -18,7 +18,7 @@ from daswatch.types import EPOCH, Block, Layout, slip_samples
 
 MAX_VALUES = 4_000_000  # energies made at a time, so that memory does not grow with a block's length
 MAX_DRIFT_US = 5_000
-MAX_JOINED = 1_000_000
+MAX_JOINED = 1_000_000  # samples; a larger block is not copied to join it to a row that has begun
 MIN_TRANSPOSED = 2_000_000
 
 
@@ -52,7 +52,9 @@ class BandEnergies:
         self.received = 0  # samples since the anchor
         self.used = 0  # how many of those are in finished rows
         self.row = 0  # the next row to finish
-        self.held: list[np.ndarray] = []  # the samples of that row so far
+        self.row_samples = layout.rate_hz * ROW_S
+        self.room = np.empty((0, layout.channels))
+        self.held = self.room[:0]  # the samples of that row so far, at the start of `room`
         self.scale = 0.0
         self.offset: Any = np.zeros(layout.channels)
         self.rise: Any = np.zeros((self.bank.bands, layout.channels), np.float32)
@@ -62,16 +64,19 @@ class BandEnergies:
     def push(self, block: Block) -> Iterator[Rows]:
         """The rows that `block` finishes. Samples that were already seen are skipped."""
         samples = self._follow(block)
-        if len(self.held) == 1 and samples.size < MAX_JOINED:  # a copy costs less than a pass for one row
-            samples, self.held = np.concatenate([*self.held, samples]), []
+        if len(self.held) and len(samples) > self.row_samples and samples.size < MAX_JOINED:
+            samples = np.concatenate([self.held, samples])  # a copy costs less than a pass for one row
+            self.held = self.held[:0]
         while len(samples):
-            bounds = self._bounds(min(self.most_rows, int(len(samples) / self.layout.rate_hz / ROW_S) + 2))
-            if self.held:
-                wanted = bounds[1] - sum(map(len, self.held))
+            bounds = self._bounds(min(self.most_rows, int(len(samples) / self.row_samples) + 2))
+            if len(self.held):
+                wanted = max(0, bounds[1] - len(self.held))
                 if len(samples) < wanted:
                     break
-                whole, samples = (np.concatenate([*self.held, samples[: max(wanted, 0)]]), samples[max(wanted, 0) :])
-                self.held = []
+                self._hold(samples[:wanted])
+                samples = samples[wanted:]
+                whole = self.held
+                self.held = whole[:0]
                 yield self._energies(whole, np.array([0, len(whole) - len(whole) % self.bank.factor]), block)
                 continue
             bounds = bounds[bounds <= len(samples)]
@@ -80,7 +85,17 @@ class BandEnergies:
             yield self._energies(samples[: bounds[-1]], bounds, block)
             samples = samples[bounds[-1] :]
         if len(samples):
-            self.held.append(samples.copy())  # the caller may reuse its buffer
+            self._hold(samples)
+
+    def _hold(self, samples: np.ndarray) -> None:
+        """Copy them after those that are held, since the caller may reuse its buffer. Each is copied only once."""
+        count = len(self.held) + len(samples)
+        dtype = np.result_type(self.held, samples) if len(self.held) else samples.dtype
+        if self.held.base is not self.room or count > len(self.room) or dtype != self.room.dtype:
+            self.room = np.empty((count + math.ceil(self.row_samples) + self.bank.factor, self.layout.channels), dtype)
+            self.room[: len(self.held)] = self.held
+        self.room[len(self.held) : count] = samples
+        self.held = self.room[:count]
 
     def _follow(self, block: Block) -> np.ndarray:
         """Place `block` on the clock, and return its new samples."""
@@ -93,7 +108,9 @@ class BandEnergies:
             return samples
         if slip > 0 and (self.due_us is None or start_us - self.due_us > MAX_DRIFT_US):
             self.anchor_us, self.row = start_us, start_us // ROW_US
-            self.received, self.used, self.held = 0, 0, []
+            self.received = 0
+            self.used = 0
+            self.held = self.held[:0]
             self.settling[:] = SETTLE_ROWS
         # Samples set the pace, but timestamps win once the two have drifted apart.
         drift_us = start_us - self.anchor_us - round(self.received / rate_hz * 1e6)

@@ -134,29 +134,40 @@ class LiveScheduler(Scheduler):
         self.analyst = analyst
         self.takes = [Take() for _ in range(self.most)]
         self.block: Block | None = None  # the one whose scores are being tracked
+        self.recording: list[Take] | None = None  # the takes of the snippets that wait; each step may change them
+
+    def step(self, time_s: float) -> None:
+        super().step(time_s)
+        self.recording = None
 
     def close(self) -> None:
         """Once the block's scores have been tracked, since the caller may then reuse its buffer."""
-        waiting = self.waiting
-        for request in waiting:
-            self._record(request, waiting)
-        for take in self.takes:
-            if take.filled and not any(map(take.is_of, waiting)):
-                take.begin(None)
+        if self.recording is None:
+            waiting = self.waiting
+            self.recording = [self._take_of(request, waiting) for request in waiting]
+            for take in self.takes:
+                if take.filled and take not in self.recording:
+                    take.begin(None)
+        for take in self.recording:
+            self._recorded(take)
         self.block = None
 
-    def _record(self, request: Request, waiting: Sequence[Request]) -> Take:
+    def _take_of(self, request: Request, waiting: Sequence[Request]) -> Take:
         take = next((take for take in self.takes if take.is_of(request)), None)
         if take is None:
             take = next(take for take in self.takes if not any(map(take.is_of, waiting)))
             take.begin(request)
+        return take
+
+    def _recorded(self, take: Take) -> Take:
         if self.block:
             self.cutter.record(take, self.block)
         return take
 
     def _analyse(self, requests: Sequence[Request]) -> list[Opinion]:
         waiting = self.waiting
-        return self.analyst.opinions(self.cutter.snippet(one, self._record(one, waiting)) for one in requests)
+        takes = (self._recorded(self._take_of(request, waiting)) for request in requests)
+        return self.analyst.opinions(map(self.cutter.snippet, requests, takes))
 
 
 def _key(dossier: np.void) -> tuple[float, float]:
