@@ -102,15 +102,21 @@ def test_a_store_of_the_first_release_is_served_whole(start, tmp_path):
         assert all(client.get(f"/api/alarms/{row['id']}").json()["history"] for row in rows)
 
 
-def test_a_fibre_that_has_fallen_behind_is_not_green_and_its_cut_still_shows(start, tmp_path, monkeypatch):
+def test_a_fibre_that_has_fallen_behind_or_hangs_is_not_green_and_its_cut_still_shows(start, tmp_path, monkeypatch):
     block = noise(30, 100, spacing_m=4, first_channel_m=0)
     block.samples[3000:, 75:] = 0
     write_files(tmp_path / "in", block)
     with start(tmp_path) as console:
         console.examined(30)
-        monkeypatch.setattr(type(console.monitor.fibres[0].source), "behind", True)
-        (line,) = console.client("viewer").get("/api/live").json()["line"]
-    assert [one["state"] for one in line["stretches"]] == ["waiting", "blind"]
+        with monkeypatch.context() as patch:
+            patch.setattr(type(console.monitor.fibres[0].source), "behind", True)
+            (behind,) = console.client("viewer").get("/api/live").json()["line"]
+        (fibre,) = console.monitor.fibres
+        fibre.is_examining = True  # as if its thread hung in the middle of a tick
+        fibre.heard -= 100
+        (hung,) = console.client("viewer").get("/api/live").json()["line"]
+    for line in (behind, hung):
+        assert [one["state"] for one in line["stretches"]] == ["waiting", "blind"]
 
 
 def test_the_typed_rows_have_every_key_of_the_store(console):

@@ -15,7 +15,6 @@ from datetime import UTC, datetime
 from daswatch import wording
 from daswatch.alarms.faults import Fault
 from daswatch.cover.findings import Reason
-from daswatch.cover.fingerprint import LOOK_TICKS
 from daswatch.cover.freshness import Freshness
 from daswatch.detection.detector import LevelWatcher
 from daswatch.engine.account import FibreAccount
@@ -34,6 +33,7 @@ from daswatch.monitor.clock import ClockCheck
 from daswatch.monitor.evidence import Evidence
 from daswatch.monitor.recent import Recent
 from daswatch.monitor.spot_tests import SpotTests
+from daswatch.monitor.upkeep import CheckpointPace, FingerprintPace
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
 from daswatch.site.rules import NO_DOUBT, Rules
@@ -42,10 +42,7 @@ from daswatch.store.batch import Batch
 from daswatch.types import CLOCK, FALLING_BEHIND, FIBRE_CUT, Block, Event, Layout, from_seconds, iso
 
 WAIT_S = 0.2
-CHECKPOINT_S = 5.0
 BEHIND_FOR_S = 5.0
-FINGERPRINT_S = 600.0  # of data, between saves of a fingerprint that is only being refined
-FIRST_FINGERPRINT_TICKS = 6 * LOOK_TICKS
 FAILURE_SHOWN_S = 10.0
 COMPLAIN_S = 10.0  # a wild clock may end a run with every packet
 SHOWN_EVENTS = 400
@@ -96,15 +93,17 @@ class MonitoredFibre(Observer):
         self.next_model: Model | None = None  # it is set whenever the model or the rules have changed
         self.next_sources: deque[LiveSource | None] = deque()
         self.is_retired = False
-        self.heard = self.looped = self.kept_up = self.checkpointed = time.monotonic()
+        self.heard = self.looped = self.kept_up = time.monotonic()
         self.heard_at_s = time.time()  # the same, on the machine's clock and across restarts
         self.deliveries = 0
         self.is_examining = False  # the first samples of a kind may wait many seconds for their kernels
         self.refusal = ""
         self.failures: dict[str, str] = {}
         self.failed = self.complained = -math.inf
-        self.examined_s = self.busy_s = self.checkpoint_cost_s = self.checkpointed_s = self.fingerprinted_s = 0.0
-        self.fingerprint_states: dict[int, object] = {}
+        self.examined_s = 0.0
+        self.busy_s = 0.0
+        self.checkpoints = CheckpointPace()
+        self.fingerprints = FingerprintPace()
         self.file = ""  # that is being examined
         self.heard_until_s = -math.inf  # of that file, before the start
         self.is_done = source is None
@@ -151,8 +150,8 @@ class MonitoredFibre(Observer):
 
     @property
     def is_overdue(self) -> bool:
-        """Whether data is later than usual. A silence that the site file allows is usual for half its length."""
-        if self.source is None or self.source.ended or self.is_examining:
+        """Whether data is examined later than usual. Half of the silence that the site file allows is usual."""
+        if self.source is None or self.source.ended:
             return False
         allowed_s = self.settings.source and self.settings.source.silence_s
         return time.monotonic() - self.heard > (allowed_s / 2 if allowed_s else self.source.usual_wait_s())
@@ -230,7 +229,8 @@ class MonitoredFibre(Observer):
             self.service.pending.heard[self.key, self.file] = report.end_s
         self._record_events()
         self.evidence.follow(self.account.tracker.alarms.values(), recent, report.end_s, examiner.first_signs_m)
-        self._keep_fingerprint(examiner, report)
+        if self.fingerprints.is_due(examiner, report, self.examined_s, len(self.recents)):
+            self.service.pending.fingerprints[self.key] = self.watcher.memory.pack()
         listener = Listener(self.watcher.model, turn=self.turn)
         self.spot_tests.follow(examiner, tick, listener, self.examined_s, self.busy_s)
 
@@ -240,7 +240,7 @@ class MonitoredFibre(Observer):
             log.error("%sNot examined, before %s: %s", self._prefix, iso(from_seconds(examiner.check.now_s)), error)
         recent = self.recents.pop(examiner.run)
         self._share_memory()
-        self.fingerprint_states.pop(examiner.run, None)
+        self.fingerprints.forget(examiner.run)
         self._record_events()
         self.evidence.follow(self.account.tracker.alarms.values(), recent, examiner.check.now_s)
         self.evidence.finish(recent)
@@ -322,7 +322,7 @@ class MonitoredFibre(Observer):
             self.timeline.runs = []
             self.is_done = True
             log.info("%sThe replay has ended", self._prefix)
-        if self._wants_checkpoint():
+        if self.checkpoints.is_due(self.examined_s):
             self._checkpoint()
 
     def _take_up_changes(self) -> None:
@@ -407,21 +407,6 @@ class MonitoredFibre(Observer):
         self.finished += self.account.finished
         self.account.finished = []
 
-    def _keep_fingerprint(self, examiner: Examiner, report: Report) -> None:
-        """When it has been learnt, when a cut or a change has been found or has cleared, and now and then."""
-        tails = {finding.reason for finding in report.findings} & {
-            Reason.CUT,
-            Reason.IMPLAUSIBLE,
-            Reason.CHANGED,
-            Reason.DEAF,
-        }
-        state = (examiner.check.ticks >= FIRST_FINGERPRINT_TICKS, tails)
-        changed = state != self.fingerprint_states.get(examiner.run, (False, set()))
-        if changed or self.examined_s - self.fingerprinted_s > FINGERPRINT_S * len(self.recents):
-            self.fingerprint_states[examiner.run] = state
-            self.fingerprinted_s = self.examined_s
-            self.service.pending.fingerprints[self.key] = self.watcher.memory.pack()
-
     def _gather(self, batch: Batch) -> None:
         self._record_events()
         batch.facts[f"fibre {self.key}"] = self.account.as_json() | {
@@ -431,18 +416,11 @@ class MonitoredFibre(Observer):
         for entry in self.account.take_entries():
             batch.add_cover(self.key, entry)
 
-    def _wants_checkpoint(self) -> bool:
-        """Often enough that a crash costs little, also while catching up, and seldom enough to cost little itself."""
-        waited_s = time.monotonic() - self.checkpointed
-        new_s = self.examined_s - self.checkpointed_s
-        is_due = waited_s >= max(CHECKPOINT_S, 200 * self.checkpoint_cost_s)
-        is_catching_up = new_s > 30 + waited_s and waited_s >= 20 * self.checkpoint_cost_s
-        return new_s >= CHECKPOINT_S and (is_due or is_catching_up)
-
     def _checkpoint(self) -> None:
         """The store must have heard all that the checkpoint has, or a crash would lose it."""
-        started = time.monotonic()
-        if self.source and not self.service.trouble and self.service.save(may_salvage=False):
+        with self.checkpoints.saving(self.examined_s):
+            if self.source is None or self.service.trouble or not self.service.save(may_salvage=False):
+                return
             try:
                 checkpoint.save(self.site.file_of(self.settings, "state"), self.source, self.timeline, self.watcher)
                 self.failures.pop("checkpoint", None)
@@ -450,6 +428,3 @@ class MonitoredFibre(Observer):
                 if "checkpoint" not in self.failures:
                     log.error("%sThe checkpoint failed: %s", self._prefix, error)
                 self.failures["checkpoint"] = f"the checkpoint failed, so a restart would read old data again: {error}"
-        self.checkpointed = time.monotonic()
-        self.checkpoint_cost_s = self.checkpointed - started
-        self.checkpointed_s = self.examined_s

@@ -166,8 +166,8 @@ class LiveScheduler(Scheduler):
 
     def _analyse(self, requests: Sequence[Request]) -> list[Opinion]:
         waiting = self.waiting
-        takes = (self._recorded(self._take_of(request, waiting)) for request in requests)
-        return self.analyst.opinions(map(self.cutter.snippet, requests, takes))
+        snippets = (self.cutter.snippet(one, self._recorded(self._take_of(one, waiting))) for one in requests)
+        return self.analyst.opinions(snippets)
 
 
 def _key(dossier: np.void) -> tuple[float, float]:
