@@ -90,8 +90,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "signal":
-        return import_module("daswatch.signal")
+    if name in ("clips", "signal"):
+        return import_module(f"daswatch.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'daswatch' has no attribute {name!r}")
     return getattr(import_module(f"daswatch.{_HOMES[name]}"), name)

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
+from daswatch import wording
 from daswatch.cli.evaluate import show_scores
 from daswatch.cli.options import READING, AsJson, LabelTable, Paths, with_options
 from daswatch.cli.terminal import progress_bar, show, show_table, tell, tell_assumptions, tell_journal
 from daswatch.cli.train import TRAINING, ModelOut, resumable
 
 if TYPE_CHECKING:
-    from daswatch.io.hints import Hints
     from daswatch.io.journal import Journal
 
 app = Typer(no_args_is_help=True, help="Classify short waveforms with the GRT-Transformer.")
 
 Folder = Annotated[Path, Argument(metavar="DIR", help="A folder with a folder of clips for each class.")]
+ClipPaths = Annotated[list[Path], Argument(metavar="PATH...", help="Clips, or folders of them.")]
 ClipModelFolder = Annotated[Path, Option("--model", metavar="DIR", help="A folder that clips train wrote.")]
 Report = Annotated[Path | None, Option(metavar="FILE", help="Write an HTML page with the scores and plots.")]
 CLIP_READING = {name: READING[name] for name in ("rate_hz", "key", "axes")}
@@ -38,17 +41,6 @@ CLIP_TRAINING = {
 }
 
 
-def _begin(options: dict[str, Any], report: Path | None = None) -> tuple[Hints, Journal]:
-    """Take the reading options out of `options`."""
-    from daswatch.files import check_writable
-    from daswatch.io.hints import Hints
-    from daswatch.io.journal import Journal
-
-    if report:
-        check_writable(report)
-    return Hints(**{name: options.pop(name) for name in READING if name in options}), Journal()
-
-
 @app.command()
 @with_options(READING)
 def cut(
@@ -60,71 +52,91 @@ def cut(
     **hints: Any,
 ) -> None:
     """Cut clips out of labelled recordings."""
-    from daswatch.batch import clips
-    from daswatch.training.site_data import SiteData
+    from daswatch import clips
 
-    site = SiteData.open(paths, labels, _begin(hints)[0])
-    tell_assumptions(site.journal)
-    with progress_bar() as progress:
-        counts = clips.cut(site, out, seconds, most, progress)
-    tell(f"Wrote clips to {out}: {', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.")
-    tell_journal(site.journal)
+    with _journal() as journal:
+        with progress_bar() as progress:
+            counts = clips.cut(
+                paths, labels, out, seconds=seconds, most=most, progress=progress, journal=journal, **hints
+            )
+        tell(f"Wrote clips to {out}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
 
 
 @app.command()
 @with_options(CLIP_TRAINING | CLIP_READING)
 def train(folder: Folder, out: ModelOut, report: Report = None, **options: Any) -> None:
     """Train a classifier of clips."""
-    from daswatch.batch import clips
-    from daswatch.training.clip_training import ClipOptions
+    from daswatch import clips
+    from daswatch.training.clip_scores import headline
 
-    hints, journal = _begin(options, report)
-    with resumable() as progress:
-        scores = clips.train(folder, out, ClipOptions(**options), hints, journal, report, progress).scores
-    tell_assumptions(journal)
-    show(f"Wrote {out}. It names {scores['accuracy']:.1%} rightly of {scores['clips']:,}: {scores['on']}.")
-    tell_journal(journal)
+    with _journal() as journal:
+        with resumable() as progress:
+            scores = clips.train(folder, out, report=report, progress=progress, journal=journal, **options).scores
+        show(f"Wrote {out}, and scored it on {scores['on']}.")
+        show(f"{headline(scores)}.")
+        _tell_warnings(scores)
 
 
 @app.command()
 @with_options(CLIP_READING)
 def evaluate(
-    folder: Folder, model: ClipModelFolder, as_json: AsJson = False, report: Report = None, **options: Any
+    folder: Folder, model: ClipModelFolder, as_json: AsJson = False, report: Report = None, **hints: Any
 ) -> None:
     """Score a classifier on labelled clips."""
-    from daswatch.batch import clips
-    from daswatch.models.clip_model import load_clip_model
+    from daswatch import clips
+    from daswatch.training.clip_scores import headline
 
-    hints, journal = _begin(options, report)
-    summary = clips.evaluate(folder, load_clip_model(model), hints, journal, report)
-    tell_assumptions(journal)
-    if as_json:
-        print(json.dumps(summary))
-    else:
-        show(f"Named rightly: {summary['accuracy']:.1%} of {summary['clips']:,} clips")
-        show_scores("By class", summary)
-    for caution in summary["warnings"]:
-        tell(f"Warning: {caution}", "yellow")
-    tell_journal(journal)
+    with _journal() as journal:
+        summary = clips.evaluate(folder, model, report=report, journal=journal, **hints)
+        if as_json:
+            print(json.dumps(summary))
+        else:
+            show(f"{headline(summary)}.")
+            show_scores("By class", summary)
+        _tell_warnings(summary)
 
 
 @app.command()
 @with_options(CLIP_READING)
-def predict(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Clips, or folders of them.")],
-    model: ClipModelFolder,
-    as_json: AsJson = False,
-    **options: Any,
-) -> None:
+def predict(paths: ClipPaths, model: ClipModelFolder, as_json: AsJson = False, **hints: Any) -> None:
     """Name each clip."""
-    from daswatch.batch import clips
-    from daswatch.models.clip_model import load_clip_model
+    from daswatch import clips
 
-    hints, journal = _begin(options)
-    rows = clips.predict(paths, load_clip_model(model), hints, journal)
+    with _journal() as journal:
+        rows = clips.predict(paths, model, journal=journal, **hints)
+        if as_json:
+            print(*map(json.dumps, rows), sep="\n")
+        else:
+            show_table(("Class", "Score", "Clip"), [(row["class"], f"{row['score']:.2f}", row["path"]) for row in rows])
+
+
+@app.command()
+@with_options(CLIP_READING)
+def embeddings(
+    paths: ClipPaths,
+    model: ClipModelFolder,
+    out: Annotated[Path, Option(metavar="FILE.npz", help="The file to write.")],
+    **hints: Any,
+) -> None:
+    """Write each clip's last hidden layer and scores as arrays."""
+    from daswatch import clips
+
+    with _journal() as journal:
+        found = clips.embeddings(paths, model, out=out, journal=journal, **hints)
+        tell(f"Wrote {out}: {wording.counted(len(found.values), 'clip')} of {found.values.shape[1]} values each.")
+
+
+@contextmanager
+def _journal() -> Iterator[Journal]:
+    """Yield a journal, and afterwards tell what was assumed and what was skipped."""
+    from daswatch.io.journal import Journal
+
+    journal = Journal()
+    yield journal
     tell_assumptions(journal)
-    if as_json:
-        print(*map(json.dumps, rows), sep="\n")
-    else:
-        show_table(("Class", "Score", "Clip"), [(row["class"], f"{row['score']:.2f}", row["path"]) for row in rows])
     tell_journal(journal)
+
+
+def _tell_warnings(summary: dict[str, Any]) -> None:
+    for caution in summary["warnings"]:
+        tell(f"Warning: {caution}.", "yellow")

@@ -13,8 +13,9 @@ from urllib.parse import unquote
 
 import h5py
 import numpy as np
+from numpy.typing import ArrayLike
 
-from daswatch.errors import InputError, MissingOptionError
+from daswatch.errors import InputError, MissingOptionError, UsageError
 from daswatch.io.formats import decoding
 from daswatch.io.formats.arrays import npy_head
 from daswatch.io.formats.hdf5 import check_stored
@@ -27,13 +28,17 @@ from daswatch.signal.traces import Batch
 
 ABOUT = "clips.json"
 CHANNELS = 3  # the strongest of a clip are kept
-MIN_SAMPLES = 32
-RUNS_IN_A_STACK = 10
+WEAKEST_SHARE = 1 / 3  # of the strongest channel's amplitude; a weaker one holds mostly noise
+MIN_SAMPLES = 32  # the shortest spectrum that the networks take
+RUNS_IN_A_STACK = 10  # so that two runs make the fifth that is held out
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """`traces[channel, time]` are its strongest channels. Clips of one `recording` are never split."""
+    """A short waveform, whose `traces[channel, time]` are its strongest channels.
+
+    Clips of one `recording` are never split between training and testing. `label` is empty if the class is unknown.
+    """
 
     name: str
     label: str
@@ -41,36 +46,58 @@ class Clip:
     traces: np.ndarray
     rate_hz: float
 
+    @classmethod
+    def of(cls, samples: ArrayLike, rate_hz: float, label: str = "", recording: str = "", name: str = "clip") -> Clip:
+        """Make a clip from `samples[time]` or `samples[time, channel]`, in any unit."""
+        array = np.asarray(samples)
+        if not 0 < rate_hz < np.inf:
+            raise UsageError(f"{name}: the sample rate must be above 0 Hz, not {rate_hz:g}")
+        if array.ndim not in (1, 2) or not array.size:
+            raise InputError(f"{name}: must be [time] or [time, channel], and its shape is {array.shape}")
+        if len(array) < MIN_SAMPLES or array.dtype.kind not in "iuf":
+            raise InputError(
+                f"{name}: needs at least {MIN_SAMPLES} rows of real numbers; "
+                "if rows are channels, pass --axes channel,time"
+            )
+        strongest = strongest_channels(array.reshape(len(array), -1))
+        if not len(strongest):
+            raise InputError(f"{name}: is constant or not finite, so there is nothing to judge")
+        return cls(name, str(label), str(recording), strongest, float(rate_hz))
+
     @property
     def fingerprint(self) -> str:
+        """A hash by which the same samples are known again under another name."""
         return hashlib.blake2s(self.traces[0].astype("<f2").tobytes(), digest_size=6).hexdigest()
 
 
 def read_classes(folder: Path, part: str, hints: Hints, journal: Journal) -> list[Clip]:
-    """The labelled clips in `folder`, or in its subfolder `part` if it has both a train and a test one."""
+    """Read the labelled clips in `folder`, or in its subfolder `part` if it has both a train and a test one."""
     if not folder.is_dir():
         raise MissingOptionError(f"{folder}: no such folder")
     halves = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
     if {"train", "test"} <= set(halves):
-        journal.assume(f"the clips are those in {(folder := halves[part])}")
-    hints, clips = _with_rate(folder, hints), []
+        folder = halves[part]
+        journal.assume(f"the clips are those in {folder}")
+    hints = _with_rate(folder, hints)
+    clips = []
     for path in walk(folder):
-        top = path.relative_to(folder).parts
-        label = unquote(unicodedata.normalize("NFC", top[0] if len(top) > 1 else path.stem))
-        clips += _read(path, label, "/".join(top[1:]), hints, journal, stack_only=len(top) == 1)
-    return _or_raise(clips, folder, journal)
-
-
-def read_unlabelled(paths: list[Path], hints: Hints, journal: Journal) -> list[Clip]:
-    files = [file for path in paths for file in (walk(path) if path.is_dir() else [path])]
-    clips = [clip for file in files for clip in _read(file, "", "", _with_rate(file.parent, hints), journal, False)]
-    return _or_raise(clips, paths[0], journal)
-
-
-def _or_raise(clips: list[Clip], where: Path, journal: Journal) -> list[Clip]:
+        first, *rest = path.relative_to(folder).parts
+        label = unquote(unicodedata.normalize("NFC", first if rest else path.stem))
+        clips += _read(path, label, "/".join(rest), hints, journal, stack_only=not rest)
     if not clips and not journal.problems:
-        raise InputError(f"{where}: holds no clips")
+        raise InputError(f"{folder}: holds no clips")
     return clips or journal.raise_problems()
+
+
+def read_unlabelled(path: Path, hints: Hints, journal: Journal) -> list[Clip]:
+    """Read the clips in a file, or anywhere under a folder. What cannot be read goes into the journal."""
+    files = list(walk(path)) if path.is_dir() else [path]
+    if not files:
+        journal.problems.append(InputError(f"{path}: holds no clips"))
+    clips = []
+    for file in files:
+        clips += _read(file, "", "", _with_rate(file.parent, hints), journal, stack_only=False)
+    return clips
 
 
 def _with_rate(folder: Path, hints: Hints) -> Hints:
@@ -133,21 +160,16 @@ def _recording_of(within: str) -> str:
 def _clip(name: str, label: str, recording: str, traces: Traces, journal: Journal) -> Clip:
     if traces.rate_hz is None:
         raise MissingOptionError(f"{name}: sample rate unknown; pass --rate")
-    if len(traces.samples) < MIN_SAMPLES or traces.samples.dtype.kind not in "iuf":
-        raise InputError(
-            f"{name}: needs at least {MIN_SAMPLES} rows of real numbers; if rows are channels, pass --axes channel,time"
-        )
-    if not len(strongest := strongest_channels(traces.samples)):
-        raise InputError(f"{name}: is constant or not finite, so there is nothing to judge")
+    clip = Clip.of(traces.samples, traces.rate_hz, label, recording, name)
     for assumption in traces.assumed:
         journal.assume(assumption)
-    return Clip(name, label, recording, strongest, traces.rate_hz)
+    return clip
 
 
 def strongest_channels(samples: np.ndarray) -> np.ndarray:
-    """Of `samples[time, channel]`, as [channel, time], less their means and with a peak of 1."""
+    """Give the strongest of `samples[time, channel]` as [channel, time], less their means and with a peak of 1."""
     batch = Batch.of(samples.T, centre=True)
     strength = batch.values.std(axis=1) * batch.scale[:, 0]
     kept = np.argsort(-strength)[:CHANNELS]
-    kept = kept[strength[kept] > strength.max() / 3]
+    kept = kept[strength[kept] > strength.max() * WEAKEST_SHARE]
     return (batch.values[kept] * batch.scale[kept] / batch.scale[kept].max(initial=0)).astype(np.float32)

@@ -14,6 +14,7 @@ from daswatch.models.clip_model import ClipModel
 from daswatch.reports.figures import as_url, card_figure, page_style
 from daswatch.reports.page import class_colours, write_page
 from daswatch.training import window_scores
+from daswatch.training.clip_scores import headline
 
 MAX_POINTS = 1500
 
@@ -24,13 +25,16 @@ def write_clip_report(
     """Class names stay in the page's text, where the browser has fonts for every script."""
     palette = class_colours(model.classes)
     with page_style():
-        plots = [("Training", as_url(_curves(model.trained_on["history"])))]
+        plots = []
+        if "history" in model.trained_on:  # a detector's second stage keeps none
+            plots.append(("Training", as_url(_curves(model.trained_on["history"]))))
         if len(labels) > 3:
             plots.append(("t-SNE of the last hidden layer, by label", as_url(_map(labels, embeddings, palette))))
     write_page(
         path,
         "clips.html",
-        title=f"{model.spec.architecture}: {summary['accuracy']:.1%} of {summary['clips']:,} clips named rightly",
+        title=f"A classifier of clips: {model.spec.architecture}",
+        headline=headline(summary),
         summary=summary,
         rates=window_scores.RATES.values(),
         rows=window_scores.describe(summary),

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,69 +14,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from daswatch.datasets.clips import Clip
-from daswatch.errors import InputError, UsageError
-from daswatch.models.clip_model import ClipModel, ClipSpec
-from daswatch.models.grt import COMPACT_GRT, PAPER_GRT
+from daswatch.errors import InputError
+from daswatch.models.clip_model import ClipModel
+from daswatch.models.devices import choose_device
 from daswatch.models.rivals import DbnLstm
+from daswatch.training.clip_options import BRIEF_S, ClipOptions
+from daswatch.training.clip_scores import class_numbers, judge, score_clips
 from daswatch.training.loop import History, Loop, Schedule
 from daswatch.training.variety import MILD, WIDE, Variety
-from daswatch.training.window_scores import BINS, bins_of, with_intervals
 
-WINDOW_S, MAX_LENGTH = 2.5, 4096
-# A shorter window shows no rhythm or harmonics. Its spectrum is all there is, so it is read whole and varied less.
-BRIEF_S = 1.0
 VALIDATION_SHARE = 0.2
 MAX_VALIDATED = 200  # clips, while training
-
-
-@dataclass(frozen=True)
-class ClipOptions:
-    """What `clips train` can be told. None leaves a choice to the architecture."""
-
-    architecture: str = "grt"
-    denoiser: str | None = None  # a method of `denoise`, or "none"
-    depth: int | None = None
-    feed_forward: bool | None = None
-    fusion: str | None = None
-    bilstm: bool | None = None
-    branches: tuple[str, ...] | None = None
-    steps: int = 600
-    seed: int = 0
-    device: str = "auto"
-
-    def spec(self, clips: Sequence[Clip]) -> ClipSpec:
-        """A window is the usual clip, or 2.5 s if that is less. High rates are decimated until it fits."""
-        paper = self.architecture == "grt-paper"
-        layout = {
-            name: value
-            for name in ("depth", "feed_forward", "fusion", "bilstm", "branches")
-            if (value := getattr(self, name)) is not None
-        }
-        if (layout and not self.architecture.startswith("grt")) or self.steps < 2 or self.seed < 0:
-            raise UsageError(
-                "--steps must be at least 2, --seed 0 or more, and only a GRT has a depth, a fusion and so on"
-            )
-        grt = replace(PAPER_GRT if paper else COMPACT_GRT, **layout) if self.architecture.startswith("grt") else None
-        rate_hz = min(clip.rate_hz for clip in clips)
-        window_s = min(WINDOW_S, float(np.median([clip.traces.shape[1] / clip.rate_hz for clip in clips])))
-        rate_hz /= int(np.ceil(window_s * rate_hz / MAX_LENGTH))
-        if grt and window_s < BRIEF_S:
-            grt = replace(grt, contours=0)
-        denoiser = self.denoiser or ("vmd-swttv" if paper else "none")
-        return ClipSpec(
-            self.architecture,
-            rate_hz,
-            max(32, round(window_s * rate_hz)),
-            None if denoiser == "none" else denoiser,
-            not paper,
-            grt,
-        )
-
-    def schedule(self) -> tuple[Schedule, int]:
-        """With the batch size."""
-        if self.architecture == "grt-paper":
-            return Schedule(self.steps, 1e-4, "cosine", checks=10), 50
-        return Schedule(self.steps, 0.006, checks=10), 32
 
 
 def split_clips(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:
@@ -97,6 +44,32 @@ def split_clips(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip
     return [clip for clip in clips if clip.recording not in held], [clip for clip in clips if clip.recording in held]
 
 
+def train_clips(
+    clips: Sequence[Clip],
+    options: ClipOptions,
+    checkpoint: Path | None = None,
+    progress: Callable[[float], None] = lambda share: None,
+) -> tuple[ClipModel, list[Clip]]:
+    """Train on all but some held-out recordings. Give the model with its scores, and the clips that those are on."""
+    kept, held = split_clips(clips, options.seed)
+    model, history = fit_clips(kept, held, options, choose_device(options.device), checkpoint, progress)
+    scored = held or kept
+    scores = score_clips(model, scored, judge(model, scored)[0])
+    scores["on"] = "clips of held-out recordings" if held else "the training clips"
+    if not held:
+        scores["warnings"] = ["no recording could be held out, so the score says nothing of new clips"]
+    elif scores["unscored"]:
+        scores["warnings"] = [f"{', '.join(scores['unscored'])} cannot be scored: too few recordings to hold one out"]
+    trained_on = {
+        "clips": dict(Counter(clip.label for clip in kept)),
+        "options": asdict(options),
+        "history": asdict(history),
+        "rate_hz": clips[0].rate_hz,
+        "fingerprints": sorted(clip.fingerprint for clip in clips),
+    }
+    return replace(model, trained_on=trained_on, scores=scores), scored
+
+
 def fit_clips(
     clips: Sequence[Clip],
     validation: Sequence[Clip],
@@ -112,11 +85,24 @@ def fit_clips(
     model = ClipModel(spec.network(len(classes)), spec, classes)
     by_class = [[spec.resampled(clip.traces, clip.rate_hz) for clip in clips if clip.label == name] for name in classes]
     watched = [replace(clip, traces=clip.traces[:1]) for clip in validation[:: len(validation) // MAX_VALIDATED + 1]]
-    error_of = (lambda: 1 - score_clips(model, watched, judge(model, watched)[0])["accuracy"]) if watched else None
+    error_of = (
+        (lambda: float(np.mean(judge(model, watched)[0].argmax(axis=1) != class_numbers(model, watched))))
+        if watched
+        else None
+    )
     schedule, batch = options.schedule()
     variety = MILD if spec.window_s < BRIEF_S else WIDE
     return model, train_network(
-        model, by_class, schedule, batch, options.seed, device, checkpoint, error_of, progress, variety
+        model,
+        by_class,
+        schedule,
+        batch,
+        options.seed,
+        device,
+        checkpoint,
+        error_of if watched else None,
+        progress,
+        variety,
     )
 
 
@@ -150,41 +136,3 @@ def train_network(
     history = Loop(network, schedule, seed, checkpoint).run(loss_of, error_of, progress)
     network.cpu()
     return history
-
-
-def judge(model: ClipModel, clips: Sequence[Clip]) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and embeddings, [clip, ...]."""
-    parts = [
-        model.judge([model.spec.resampled(clip.traces, clip.rate_hz) for clip in clips[first : first + 64]])
-        for first in range(0, len(clips), 64)
-    ]
-    return np.concatenate([scores for scores, _ in parts]), np.concatenate([embeddings for _, embeddings in parts])
-
-
-def score_clips(model: ClipModel, clips: Sequence[Clip], scores: np.ndarray) -> dict[str, Any]:
-    """Accuracy, the confusion matrix with labels in rows, and each class's rates against the rest."""
-    index = {name.casefold(): k for k, name in enumerate(model.classes)} | {
-        name: k for k, name in enumerate(model.classes)
-    }
-    if strangers := sorted(
-        {clip.label for clip in clips if clip.label not in index and clip.label.casefold() not in index}
-    ):
-        raise InputError(f"the model has no class {', '.join(strangers)}; it has {', '.join(model.classes)}")
-    truth = np.array([index.get(clip.label, index.get(clip.label.casefold())) for clip in clips])
-    confusion = np.zeros((len(model.classes),) * 2, np.int64)
-    np.add.at(confusion, (truth, scores.argmax(axis=1)), 1)
-    groups, by_class = np.unique([clip.recording for clip in clips], return_inverse=True)[1], {}
-    groups = (groups if groups.max() >= 4 * len(model.classes) else np.arange(len(clips))) % 251
-    for k, name in enumerate(model.classes):
-        lead = scores[:, k] / (scores[:, k] + np.delete(scores, k, axis=1).max(axis=1))  # over a half if it wins
-        counts = np.zeros((251, 2, BINS))
-        np.add.at(counts, (groups, (truth == k).astype(int), bins_of(lead)), 1)
-        by_class[name] = with_intervals(counts)
-    accuracy = float(confusion.trace() / len(clips))
-    return {
-        "accuracy": accuracy,
-        "clips": len(clips),
-        "classes": list(model.classes),
-        "confusion": confusion.tolist(),
-        "by_class": by_class,
-    }
