@@ -1,6 +1,8 @@
 """The second paper's comparison of networks, and an ablation: train on one simulated site, and test on three others.
 
 python benchmarks/clips.py WORK_FOLDER [NAME...]
+
+It trains on a GPU if there is one, and goes on where it was stopped.
 """
 
 import json
@@ -20,10 +22,15 @@ from daswatch.datasets.cutting import cut_blocks, plan_cuts
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import frame_rms, plan_threats
-from daswatch.training.clip_training import ClipOptions, fit_clips, judge, score_clips
+from daswatch.training.clip_options import ClipOptions
+from daswatch.training.clip_scores import judge, score_clips
+from daswatch.training.clip_training import fit_clips
 from daswatch.types import Layout
 
-LAYOUT, PER_CLASS = Layout(1000, 8, 100), 200
+LAYOUT = Layout(1000, 8, 100)
+PER_CLASS = 200
+TRAINING_SITE = 41
+TEST_SITES = (42, 45, 46)
 MANY = "GRT, compact, with its clips from ten sites"
 RUNS = {
     "GRT, compact": ClipOptions(),
@@ -34,7 +41,8 @@ RUNS = {
     "two blocks with feed-forward": ClipOptions(depth=2, feed_forward=True),
     "no BiLSTM": ClipOptions(bilstm=False),
     **{f"denoised by {method}": ClipOptions(denoiser=method) for method in ("vmd-swttv", "wiener")},
-    "grt-paper": ClipOptions("grt-paper", steps=600 if torch.cuda.is_available() else 60),
+    "grt-paper": ClipOptions("grt-paper", steps=600),
+    "grt-paper, by Table 7": ClipOptions("grt-paper"),
 }
 
 
@@ -86,10 +94,15 @@ def shown(accuracies):
     return ", ".join(f"{100 * one:.1f}" for one in accuracies)
 
 
-def measure(options, train, tests):
+def measure(options, train, tests, checkpoint=None):
+    """Train one network and score it. The time of its training is that of the steps taken in this run, scaled to all."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    shares = []
     start = time.process_time()
-    model, _ = fit_clips(train, [], options, torch.device("cuda" if torch.cuda.is_available() else "cpu"))
-    train_s, trace, times = time.process_time() - start, train[0].traces[:1], []
+    model, history = fit_clips(train, [], options, device, checkpoint, shares.append)
+    train_s = (time.process_time() - start) * history.steps[-1] / len(shares) if shares else np.nan
+    trace = train[0].traces[:1]
+    times = []
     for _ in range(9):
         start = time.process_time()
         model.judge([trace])
@@ -110,7 +123,8 @@ def measure(options, train, tests):
 if __name__ == "__main__":
     torch.set_num_threads(1)
     (work := Path(sys.argv[1])).mkdir(parents=True, exist_ok=True)
-    train, tests = site_clips(work, 41), [site_clips(work, seed) for seed in (42, 45, 46)]
+    train = site_clips(work, TRAINING_SITE)
+    tests = [site_clips(work, seed) for seed in TEST_SITES]
     print(
         machine(),
         "| Network | Accuracy on each test site, % | Parameters | M multiply-adds | Trace to verdict, "
@@ -121,6 +135,6 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or RUNS:
         if not (path := work / f"{name}.json").exists():
             own = [clip for seed in range(50, 60) for clip in site_clips(work, seed, 20)] if name == MANY else train
-            path.write_text(json.dumps(measure(RUNS[name], own, tests)))
+            path.write_text(json.dumps(measure(RUNS[name], own, tests, work / f"{name}.safetensors")))
         row = "| {} | {accuracy} | {parameters:,} | {mega_madds:.1f} | {verdict_ms:.1f} | {train_s:.0f} |"
         print(row.format(name, **json.loads(path.read_text())), flush=True)

@@ -23,7 +23,7 @@ from daswatch import Block, Detector, load_model
 from daswatch.features import gpu
 from daswatch.models.devices import detection_gpu
 from daswatch.models.paper import PAPER_FEATURES, PaperSSLAE
-from daswatch.training.clip_training import ClipOptions
+from daswatch.training.clip_options import ClipOptions
 from daswatch.types import EPOCH
 
 RATE_HZ, SPACING_M, LOOP_S, WARM_UP_S, TIMED_S = 1000, 1.6, 20, 20, 40
@@ -121,7 +121,7 @@ def main(km=400):
     for name, parameters, rate in throughput.measure("cuda", network_km):
         print(f"| {name} | {parameters:,} | {rate:,.0f} |", flush=True)
     with tempfile.TemporaryDirectory() as work:
-        options = ClipOptions("grt-paper", None if importlib.util.find_spec("pywt") else "none")
+        options = ClipOptions("grt-paper", None if importlib.util.find_spec("pywt") else "none", steps=600)
         sites = [clips.site_clips(Path(work), seed) for seed in (41, 42)]
         print(
             "The paper-size GRT-Transformer:",

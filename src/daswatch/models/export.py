@@ -93,11 +93,15 @@ def _first(model: Model) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], 
 
 def _second(model: ClipModel) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], dict[str, Any]]:
     spec, inputs = model.spec, {"traces": torch.zeros(2, model.spec.length)}
-    told = "traces[batch, length], float32 at rate_hz: less its mean, through the denoiser if one is named, "
+    told = "traces[batch, length], float32 at rate_hz: less its mean, through the denoiser and its rule if named, "
     told += "over its standard deviation."
     if spec.grt:
         inputs["images"] = torch.zeros(2, 2, spec.grt.image, spec.grt.image)
         shown = "abs(traces)" if spec.envelope else "traces"
         told += f" images[batch, 2, size, size]: gasf and recurrence_plot of {shown}."
+        if spec.grt.recurrence_span or spec.grt.recurrence_threshold:
+            told += f" recurrence_plot takes size={spec.grt.image + spec.grt.recurrence_span}, "
+            told += f"dimension={spec.grt.recurrence_dimension}, delay={spec.grt.recurrence_delay} "
+            told += f"and threshold={spec.grt.recurrence_threshold}."
     about = {**model.settings(), "input": told, "output": "scores[batch, class], which sum to 1."}
     return _SecondStage(model), inputs, {name: {0: FREE} for name in inputs}, about

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -18,29 +18,41 @@ from daswatch.errors import InputError
 from daswatch.models.clip_model import ClipModel
 from daswatch.models.devices import choose_device
 from daswatch.models.rivals import DbnLstm
-from daswatch.training.clip_options import BRIEF_S, ClipOptions
+from daswatch.training.clip_batches import Batches
+from daswatch.training.clip_options import OURS, ClipOptions
 from daswatch.training.clip_scores import class_numbers, judge, score_clips
 from daswatch.training.loop import History, Loop, Schedule
-from daswatch.training.variety import MILD, WIDE, Variety
+from daswatch.training.variety import Variety
 
 VALIDATION_SHARE = 0.2
-MAX_VALIDATED = 200  # clips, while training
+FIRST_SHARE = 0.5  # a class's first held-out recording may be this much of it, so that two recordings are enough
+MAX_VALIDATED = 200  # clips at each check, so that the checks cost little beside the training
+PRETRAINING_WINDOWS = 512  # for the Boltzmann machines, which then see some 25,000 frames
 
 
 def split_clips(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip]]:
-    """Whole recordings are held out, up to a fifth of each class. A class of one recording gives none."""
-    totals, held, taken = Counter(clip.label for clip in clips), set(), Counter[str]()
-    groups: dict[str, Counter[str]] = {}
+    """Give the clips to train on, and whole recordings to hold out: up to a fifth of each class.
+
+    A class of one recording has none held out. Nor is a recording held out if another has a copy of one of its clips.
+    """
+    totals = Counter(clip.label for clip in clips)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    homes: dict[str, set[str]] = defaultdict(set)
     for clip in clips:
-        groups.setdefault(clip.recording, Counter())[clip.label] += 1
-    for recording in np.random.default_rng(seed).permutation(sorted(groups)).tolist():
-        counts = groups[recording]
-        if all(
-            taken[label] + count <= totals[label] * (VALIDATION_SHARE if taken[label] else 0.5)
-            for label, count in counts.items()
-        ):
+        counts[clip.recording][clip.label] += 1
+        homes[clip.fingerprint].add(clip.recording)
+    copied = {recording for shared in homes.values() if len(shared) > 1 for recording in shared}
+
+    held = set()
+    taken = Counter[str]()
+    for recording in np.random.default_rng(seed).permutation(sorted(counts)).tolist():
+        fits = all(
+            taken[label] + count <= totals[label] * (VALIDATION_SHARE if taken[label] else FIRST_SHARE)
+            for label, count in counts[recording].items()
+        )
+        if fits and recording not in copied:
             held.add(recording)
-            taken += counts
+            taken += counts[recording]
     return [clip for clip in clips if clip.recording not in held], [clip for clip in clips if clip.recording in held]
 
 
@@ -63,6 +75,7 @@ def train_clips(
     trained_on = {
         "clips": dict(Counter(clip.label for clip in kept)),
         "options": asdict(options),
+        "protocol": asdict(options.protocol()),
         "history": asdict(history),
         "rate_hz": clips[0].rate_hz,
         "fingerprints": sorted(clip.fingerprint for clip in clips),
@@ -78,32 +91,35 @@ def fit_clips(
     checkpoint: Path | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> tuple[ClipModel, History]:
-    classes, spec = tuple(sorted({clip.label for clip in clips})), options.spec(clips)
+    """Train on all of `clips`. The `validation` clips only draw the curve of errors, and choose nothing."""
+    classes = tuple(sorted({clip.label for clip in clips}))
     if len(classes) < 2:
-        raise InputError(f"there is only the class {classes[0]!r}; training needs a folder for each of two or more")
+        raise InputError(f"there is only the class {classes[0]!r}; training needs clips of two or more")
+    spec = options.spec(clips)
     torch.manual_seed(options.seed)
     model = ClipModel(spec.network(len(classes)), spec, classes)
     by_class = [[spec.resampled(clip.traces, clip.rate_hz) for clip in clips if clip.label == name] for name in classes]
     watched = [replace(clip, traces=clip.traces[:1]) for clip in validation[:: len(validation) // MAX_VALIDATED + 1]]
-    error_of = (
-        (lambda: float(np.mean(judge(model, watched)[0].argmax(axis=1) != class_numbers(model, watched))))
-        if watched
-        else None
-    )
-    schedule, batch = options.schedule()
-    variety = MILD if spec.window_s < BRIEF_S else WIDE
-    return model, train_network(
+
+    def error_of() -> float:
+        return float(np.mean(judge(model, watched)[0].argmax(axis=1) != class_numbers(model, watched)))
+
+    protocol = options.protocol()
+    history = train_network(
         model,
         by_class,
-        schedule,
-        batch,
+        protocol.schedule(len(clips)),
+        protocol.batch,
         options.seed,
         device,
         checkpoint,
-        error_of if watched else None,
+        error_of if len({clip.label for clip in watched}) > 1 else None,
         progress,
-        variety,
+        protocol.variety(spec),
+        label_smoothing=protocol.label_smoothing,
+        in_epochs=bool(protocol.epochs),
     )
+    return model, history
 
 
 def train_network(
@@ -116,23 +132,27 @@ def train_network(
     checkpoint: Path | None,
     error_of: Callable[[], float] | None,
     progress: Callable[[float], None],
-    variety: Variety,
+    variety: Variety | None,
+    *,
+    label_smoothing: float = OURS.label_smoothing,
+    in_epochs: bool = False,
 ) -> History:
-    """`by_class` holds each class's clips, [channel, time], at the model's rate. Every class is drawn as often."""
-    network, spec, present = model.network.to(device), model.spec, np.flatnonzero([len(one) for one in by_class])
+    """Train the model's network in place. `by_class` holds each class's clips, [channel, time], at the model's rate.
 
-    def draw(rng: Generator, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        labels = present[rng.integers(len(present), size=count)]
-        clips = (by_class[k][int(rng.integers(len(by_class[k])))] for k in labels.tolist())
-        traces, images = spec.inputs(np.array([variety.window(rng, clip, spec.length) for clip in clips]))
-        return traces.to(device), images.to(device), torch.from_numpy(labels).to(device)
+    Every class is drawn as often, unless the run is `in_epochs`: passes that take each clip once.
+    """
+    network = model.network.to(device)
+    batches = Batches(model.spec, by_class, variety)
 
     def loss_of(rng: Generator, step: int) -> Tensor:
-        traces, images, labels = draw(rng, batch)
-        return functional.cross_entropy(network.head(network.embed(traces, images)), labels, label_smoothing=0.05)
+        traces, labels = batches.of_epoch(rng, batch, step, seed) if in_epochs else batches.balanced(rng, batch)
+        inputs = (torch.from_numpy(array).to(device) for array in (traces, model.spec.images(traces)))
+        logits = network.head(network.embed(*inputs))
+        return functional.cross_entropy(logits, torch.from_numpy(labels).to(device), label_smoothing=label_smoothing)
 
     if isinstance(network, DbnLstm):
-        network.pretrain(draw(np.random.default_rng(seed), 512)[0])
+        traces, _ = batches.balanced(np.random.default_rng(seed), PRETRAINING_WINDOWS)
+        network.pretrain(torch.from_numpy(traces).to(device))
     history = Loop(network, schedule, seed, checkpoint).run(loss_of, error_of, progress)
     network.cpu()
     return history

@@ -34,6 +34,8 @@ class Schedule:
     plateau_factor: float = 0.5
     patience: int = 4
     checks: int = 20  # how often to validate and to save
+    drop_steps: int = 0  # if set, the rate instead falls tenfold each time that so many steps have passed
+    max_gradient_norm: float | None = 1.0
 
 
 @dataclass
@@ -81,7 +83,8 @@ class Loop:
             torch.manual_seed(rng.integers(2**63))
             loss = loss_of(rng, step)
             loss.backward()
-            nn.utils.clip_grad_norm_(self.parameters, 1.0)
+            if schedule.max_gradient_norm:
+                nn.utils.clip_grad_norm_(self.parameters, schedule.max_gradient_norm)
             for optimiser, share in zip(self.optimisers, self.shares, strict=True):
                 optimiser.param_groups[0]["lr"] = share * schedule.learning_rate * self._pace(step)
                 optimiser.step()
@@ -97,6 +100,8 @@ class Loop:
 
     def _pace(self, step: int) -> float:
         schedule = self.schedule
+        if schedule.drop_steps:
+            return 0.1 ** (step // schedule.drop_steps)
         if schedule.optimiser == "muon":
             return min((step + 1) / WARM_UP_STEPS, 1, (schedule.steps - step) / (0.7 * schedule.steps))
         if schedule.optimiser == "cosine":

@@ -1,4 +1,4 @@
-"""Random windows of a clip, as another soil, another pace and another noise floor might give them."""
+"""Augmentation: random windows of a clip, as another soil, another pace and another noise floor might give them."""
 
 from __future__ import annotations
 
@@ -8,40 +8,46 @@ import numpy as np
 from numpy.random import Generator
 from scipy import fft
 
+OCTAVES = 8  # under the Nyquist frequency, over which the gain varies
+# The added noise is coloured, as a fibre's is: by about 7 dB, over every two octaves.
+NOISE_TILT = 0.8
+NOISE_KNOTS = 5
+FAINTEST_NOISE_DB = -40  # against the window, where it no longer matters
+
 
 @dataclass(frozen=True)
 class Variety:
-    """In natural logs: the most that time is stretched, and the spread of the gain at `knots` over eight octaves.
+    """How far windows are varied."""
 
-    Added noise is up to `noise_db` over the window.
-    """
-
-    pace: float
-    tilt: float
-    knots: int
-    noise_db: float
+    pace: float  # the most that time is stretched, as a natural logarithm
+    tilt: float  # the spread of the gain at each knot, as a natural logarithm
+    knots: int  # frequencies with a gain of their own
+    noise_db: float  # the most that the added noise stands over the window
 
     def window(self, rng: Generator, traces: np.ndarray, length: int) -> np.ndarray:
-        """Of one channel of `traces[channel, time]`."""
-        trace, pace = traces[rng.integers(len(traces))], np.exp(rng.uniform(-self.pace, self.pace))
-        span = min(round(length * pace), 2 * len(trace))
+        """Draw `length` samples from one channel of `traces[channel, time]`."""
+        trace = traces[rng.integers(len(traces))]
+        stretch = np.exp(rng.uniform(-self.pace, self.pace))
+        span = min(round(length * stretch), 2 * len(trace))
+        # A tenth more at each end lets a clip of just one window be shifted too.
         padded = np.pad(trace, max(span - len(trace), 0) + span // 10, "symmetric")
         first = rng.integers(len(padded) - span + 1)
         spectrum = fft.rfft(padded[first : first + span])[: length // 2 + 1]
+
         octaves = np.log2(np.arange(1, len(spectrum) + 1) / (length / 2))
-        tilt, hiss = (
-            np.exp(np.interp(octaves, np.linspace(-8, 0, knots), rng.normal(0, spread, knots)))
-            for spread, knots in ((self.tilt, self.knots), (0.8, 5))
-        )
-        noise = rng.standard_normal(2 * len(spectrum)).view(complex) * hiss
-        spectrum = spectrum * tilt
+        spectrum = spectrum * _random_gains(rng, octaves, self.tilt, self.knots)
         spectrum[0] = 0
-        spectrum += noise * (
-            np.linalg.norm(spectrum) / np.linalg.norm(noise) * 10 ** rng.uniform(-2, self.noise_db / 20)
-        )
+        colour = _random_gains(rng, octaves, NOISE_TILT, NOISE_KNOTS)
+        noise = rng.standard_normal(2 * len(spectrum)).view(complex) * colour
+        noise_share = 10 ** rng.uniform(FAINTEST_NOISE_DB / 20, self.noise_db / 20)
+        spectrum += noise * (np.linalg.norm(spectrum) / np.linalg.norm(noise) * noise_share)
         return fft.irfft(spectrum, length) * rng.choice([-1, 1])
 
 
-WIDE = Variety(0.25, 1.2, 9, 2)  # so that one site's spectra are not learnt by heart
-MILD = Variety(0.25, 0.45, 5, -6)
-SLIGHT = Variety(0.03, 0.15, 9, -16)  # for clips that already come from thousands of sites
+def _random_gains(rng: Generator, octaves: np.ndarray, spread: float, knots: int) -> np.ndarray:
+    return np.exp(np.interp(octaves, np.linspace(-OCTAVES, 0, knots), rng.normal(0, spread, knots)))
+
+
+WIDE = Variety(pace=0.25, tilt=1.2, knots=9, noise_db=2)  # so that one site's spectra are not learnt by heart
+MILD = Variety(pace=0.25, tilt=0.45, knots=5, noise_db=-6)  # for clips too short to show more than their spectrum
+SLIGHT = Variety(pace=0.03, tilt=0.15, knots=9, noise_db=-16)  # for clips that already come from thousands of sites
