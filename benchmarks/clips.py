@@ -95,7 +95,7 @@ def shown(accuracies):
 
 
 def measure(options, train, tests, checkpoint=None):
-    """Train one network and score it. The time of its training is that of the steps taken in this run, scaled to all."""
+    """Train one network and score it. A resumed run scales the time of its own steps up to all of them."""
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     shares = []
     start = time.process_time()

@@ -13,11 +13,23 @@ import daswatch
 from daswatch.datasets.clips import Clip, read_classes
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
-from daswatch.models.clip_model import ARCHITECTURES, load_clip_model
-from daswatch.models.grt import GRT, PAPER_GRT
-from daswatch.training.clip_training import ClipOptions, fit_clips, judge, split_clips
+from daswatch.models.clip_model import ARCHITECTURES, ClipModel, ClipSpec, load_clip_model
+from daswatch.models.grt import GRT, GrtSpec
+from daswatch.training.clip_options import ClipOptions
+from daswatch.training.clip_scores import judge
+from daswatch.training.clip_training import fit_clips, split_clips
+from daswatch.training.window_scores import RATES
 
 NAMES = {"嗡嗡": 0.1, "=свист <b>": 1.5}
+# Three samples of a tone, as release 0.1.0 fed them to a network after each denoiser.
+RELEASED_TRACES = {
+    "wiener": [0.03566, 0.66922, -1.25942],
+    "vmd-swttv": [0.0195, 0.71668, -1.28548],
+    "swttv": [0.03272, 0.66477, -1.2828],
+    "wavelet": [0.09349, 0.71074, -1.21559],
+    "vmd-wtd": [0.05575, 0.73072, -1.3067],
+    "svd": [-0.00849, 0.79835, -1.2945],
+}
 
 
 def tone(name, seed, length=300, rate_hz=1000):
@@ -48,9 +60,69 @@ def folder(tmp_path_factory):
     return root
 
 
-def test_the_paper_preset_has_the_papers_size_and_table_6_its_own():
-    assert sum(one.numel() for one in GRT(PAPER_GRT, 2500, 3).parameters()) == 4_499_267
-    assert sum(one.numel() for one in GRT(replace(PAPER_GRT, patch=8, embedding=64), 2500, 3).parameters()) == 262_211
+def tones(recordings, seed=0):
+    """Four clips in each recording, with so many recordings of each class."""
+    return [
+        Clip.of(tone(name, [seed, number, take, k]), 1000, name, f"{name} {take}")
+        for number, (name, count) in enumerate(zip(NAMES, recordings, strict=True))
+        for take in range(count)
+        for k in range(4)
+    ]
+
+
+def test_the_first_releases_paper_layout_keeps_its_size():
+    released = GrtSpec(image=227, patch=16, planes=3, filters=16, embedding=512, frames=0)
+    assert sum(one.numel() for one in GRT(released, 2500, 3).parameters()) == 4_499_267
+    assert sum(one.numel() for one in GRT(replace(released, patch=8, embedding=64), 2500, 3).parameters()) == 262_211
+
+
+@pytest.mark.parametrize("method", RELEASED_TRACES)
+def test_a_card_with_no_rule_denoises_as_the_first_release_did(method):
+    spec = ClipSpec("cnn-dense", 1000, 300, method)
+    model = ClipModel(spec.network(2), spec, ("a", "b"))
+    card = model.card()
+    del card["clips"]["rule"]
+    loaded = ClipModel.from_card(card, model.weights())
+    assert loaded.card() == card
+    assert loaded.spec.inputs(tone("嗡嗡", 0)[None])[0][0, 50::100].tolist() == pytest.approx(
+        RELEASED_TRACES[method], abs=1e-4
+    )
+
+
+def test_clips_in_memory_are_trained_on_named_and_embedded(tmp_path, run):
+    model = daswatch.clips.train(tones((3, 3)), tmp_path / "model", architecture="cnn-dense", epochs=8, batch=4)
+    assert (model.scores["accuracy"], model.scores["clips"], model.scores["commonest_share"]) == (1, 8, 0.5)
+    low, high = model.scores["by_class"]["嗡嗡"]["recall_interval"]
+    assert (low, high) == (pytest.approx(0.025 ** (1 / 4)), 1), "four clips out of four prove little"
+
+    new = tones((1, 1), seed=1)
+    assert daswatch.clips.evaluate(new, tmp_path / "model")["confusion"] == [[4, 0], [0, 4]]
+    assert [row["class"] for row in daswatch.clips.predict(new, model)] == [clip.label for clip in new]
+    np.save(tmp_path / "one.npy", new[0].traces[0])
+    run("clips", "embeddings", tmp_path / "one.npy", "--model", tmp_path / "model", "--out", tmp_path / "one.npz")
+    found = daswatch.clips.embeddings(new, model)
+    assert found.values.shape == (8, 128) and found.labels == tuple(clip.label for clip in new)
+    np.testing.assert_allclose(np.load(tmp_path / "one.npz")["values"], found.values[:1], atol=1e-4)
+    with pytest.raises(daswatch.UsageError, match=r"Clip\.of"):
+        daswatch.clips.predict(np.ones((2, 300)), model)
+
+
+def test_held_out_clips_of_one_class_give_no_accuracy(tmp_path, run):
+    for k, clip in enumerate(tones((3, 1))):
+        (folder := tmp_path / "clips" / clip.label).mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{clip.recording}x_{k}.npy", clip.traces[0])
+    options = ["--rate", 1000, "--arch", "cnn-dense", "--epochs", 1, "--no-augment", "--label-smoothing", 0]
+    outcome = run("clips", "train", tmp_path / "clips", "--out", tmp_path / "model", *options)
+    assert "No accuracy" in outcome.out and "%" not in outcome.out and "=свист <b> cannot be scored" in outcome.err
+    scores = load_clip_model(tmp_path / "model").scores
+    given = {name: [rate for rate in RATES if rates[rate] is not None] for name, rates in scores["by_class"].items()}
+    assert scores["accuracy"] is None and given == {"嗡嗡": ["recall"], "=свист <b>": []}
+
+
+def test_a_copied_recording_is_not_held_out():
+    clips = tones((1, 2))
+    copies = [replace(clip, recording="copy") for clip in clips[:4]]
+    assert {clip.label for clip in split_clips(clips + copies, 0)[1]} == {"=свист <b>"}
 
 
 def test_train_evaluate_and_predict(folder, tmp_path, run):
@@ -75,6 +147,7 @@ def test_train_evaluate_and_predict(folder, tmp_path, run):
         *(ClipOptions(architecture, steps=2) for architecture in ARCHITECTURES if architecture != "grt-paper"),
         ClipOptions(steps=2, depth=2, feed_forward=True, fusion="weighted", denoiser="vmd-swttv"),
         ClipOptions(steps=2, fusion="sum", bilstm=False, branches=("gasf",)),
+        ClipOptions("grt-paper", "vmd-wtd", steps=2, batch=2, embedding=32, branches=("sequence", "recurrence")),
     ],
 )
 def test_every_network_trains_and_is_the_same_when_loaded(options, folder, tmp_path):
@@ -83,13 +156,6 @@ def test_every_network_trains_and_is_the_same_when_loaded(options, folder, tmp_p
     model.save(tmp_path / "model")
     np.testing.assert_allclose(judge(load_clip_model(tmp_path / "model"), clips)[0], judge(model, clips)[0], atol=1e-6)
     assert len(history.loss) == 2
-
-
-def test_the_paper_size_network_takes_its_own_inputs():
-    spec = ClipOptions("grt-paper").spec([Clip("", "", "", np.zeros((1, 9000)), 1000)])
-    traces, images = spec.inputs(tone("嗡嗡", 0, 2500)[None])
-    network = spec.network(3)
-    assert images.shape == (1, 2, 227, 227) and network.head(network.embed(traces, images)).shape == (1, 3)
 
 
 def test_a_split_keeps_a_recordings_clips_together(folder):
@@ -118,6 +184,18 @@ def test_clips_are_cut_where_the_labels_say(site, tmp_path, run):
     (odd,) = [clip for clip in clips if clip.label == "../up"]
     np.testing.assert_array_equal(np.load(odd.name), daswatch.read(site).samples[11_600:12_100, 97:])
     assert odd.rate_hz == 200
+
+
+def test_background_keeps_to_most_and_makes_several_recordings(site, tmp_path):
+    table = tmp_path / "labels.csv"
+    digs = "".join(f"digging,{start},{start + 20},100\n" for start in (0, 30, 60))
+    table.write_text(f"class,start,end,position_m\nbackground,,,\n{digs}cattle,100,101,300\n")
+    with pytest.warns(daswatch.DaswatchWarning, match="cattle gave no clip"):
+        counts = daswatch.clips.cut(site, table, tmp_path / "clips", most=6)
+    assert counts == {"digging": 18, "background": 6}
+    kept, held = split_clips(daswatch.clips.read(tmp_path / "clips"), 0)
+    assert {clip.label for clip in held} == {"digging", "background"}
+    assert len({clip.recording for clip in kept + held if clip.label == "background"}) >= 4
 
 
 @pytest.mark.slow

@@ -124,7 +124,7 @@ class ClipModel:
 
     @torch.inference_mode()
     def judge(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Give `scores[clip, class]` and `embeddings[clip, feature]` for clips of [channel, time] at the model's rate."""
+        """Give `scores[clip, class]` and `embeddings[clip, feature]` for clips of [channel, time] at its rate."""
         windows = [self.spec.windows(clip) for clip in clips]
         flat = np.concatenate(windows)
         device = next(self.network.parameters()).device

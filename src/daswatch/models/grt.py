@@ -60,7 +60,7 @@ class GrtSpec:
             raise UsageError(f"--embedding must be an even number from 2 to 2048, not {self.embedding}")
         if min(self.recurrence_dimension, self.recurrence_delay) < 1 or self.recurrence_span > self.image:
             raise UsageError(
-                f"--recurrence-dimension and --recurrence-delay must be at least 1, and span {self.image} pixels at most"
+                f"--recurrence-dimension and --recurrence-delay must be 1 or more, and fit in {self.image} pixels"
             )
         if self.recurrence_threshold is not None and not 0 < self.recurrence_threshold < 1:
             raise UsageError("--recurrence-threshold must be under 1 and above 0; or 0, to show the distances")
