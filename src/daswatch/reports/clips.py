@@ -16,19 +16,24 @@ from daswatch.reports.page import class_colours, write_page
 from daswatch.training import window_scores
 from daswatch.training.clip_scores import headline
 
-MAX_POINTS = 1500
+MAX_POINTS = 1500  # more would hide each other, and t-SNE would take minutes
+LEAST_POINTS = 4
+PERPLEXITY = 30  # scikit-learn's default, for sets that are large enough
 
 
 def write_clip_report(
     path: Path, model: ClipModel, summary: dict[str, Any], labels: Sequence[str], embeddings: np.ndarray
 ) -> None:
-    """Class names stay in the page's text, where the browser has fonts for every script."""
+    """Write the page for the scores in `summary`, with each clip's label and its `embeddings[clip, feature]`.
+
+    Class names stay in the page's text, where the browser has fonts for every script.
+    """
     palette = class_colours(model.classes)
     with page_style():
         plots = []
         if "history" in model.trained_on:  # a detector's second stage keeps none
             plots.append(("Training", as_url(_curves(model.trained_on["history"]))))
-        if len(labels) > 3:
+        if len(labels) >= LEAST_POINTS:
             plots.append(("t-SNE of the last hidden layer, by label", as_url(_map(labels, embeddings, palette))))
     write_page(
         path,
@@ -58,7 +63,8 @@ def _curves(history: dict[str, list[float]]) -> Figure:
 def _map(labels: Sequence[str], embeddings: np.ndarray, palette: dict[str, str]) -> Figure:
     figure, axes = card_figure()
     shown = slice(None, None, len(labels) // MAX_POINTS + 1)
-    points = TSNE(perplexity=min(30, len(labels) / 4), init="random", random_state=0).fit_transform(embeddings[shown])
+    perplexity = min(PERPLEXITY, len(labels) / LEAST_POINTS)
+    points = TSNE(perplexity=perplexity, init="random", random_state=0).fit_transform(embeddings[shown])
     by_name = {name.casefold(): colour for name, colour in palette.items()}
     axes.scatter(
         points[:, 0], points[:, 1], s=12, color=[by_name[label.casefold()] for label in labels[shown]], linewidths=0
