@@ -8,7 +8,7 @@ import torch
 
 import daswatch
 from daswatch.models.clip_model import ClipModel, ClipSpec
-from daswatch.models.grt import COMPACT_GRT
+from daswatch.models.grt import COMPACT_GRT, PAPER_GRT
 from daswatch.models.model import STANDARD_CLASSES
 from daswatch.training.starting_point import starting_model
 
@@ -34,8 +34,14 @@ def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset):
 
 
 @pytest.mark.slow
-def test_the_second_stage_gives_the_same_scores(run, tmp_path):
-    spec = ClipSpec("grt", 250, 400, None, grt=replace(COMPACT_GRT, frames=10))  # few frames, since each is traced
+@pytest.mark.parametrize(
+    "spec",
+    [  # few frames and samples, since each is traced
+        ClipSpec("grt", 250, 400, None, grt=replace(COMPACT_GRT, frames=10)),
+        ClipSpec("grt-paper", 250, 32, None, envelope=False, grt=PAPER_GRT),
+    ],
+)
+def test_the_second_stage_gives_the_same_scores(spec, run, tmp_path):
     model = ClipModel(spec.network(2).eval(), spec, ("digging", "background"))
     replace(daswatch.load_model(), second=model).save(tmp_path / "model")
     session, about = exported(run, tmp_path, tmp_path / "model", "--stage", "second")

@@ -113,7 +113,7 @@ class ClipOptions:
             raise UsageError(f"--arch must be one of {', '.join(ARCHITECTURES)}, not {self.architecture!r}")
         for name, least in LEAST.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and value >= least):
+            if value is not None and not (isinstance(value, Integral) and int(value) >= least):
                 raise UsageError(f"--{name.replace('_', '-')} must be a whole number of {least} or more, not {value!r}")
         if self.steps and self.epochs:
             raise UsageError("give --steps or --epochs, and not both")
