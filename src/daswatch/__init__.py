@@ -19,6 +19,7 @@ from daswatch.errors import (
 )
 
 if TYPE_CHECKING:
+    from daswatch.batch.compare import compare
     from daswatch.batch.detect import detect
     from daswatch.batch.evaluate import evaluate
     from daswatch.batch.inspection import inspect
@@ -44,6 +45,7 @@ _HOMES = {
     "Label": "types",
     "Model": "models.model",
     "backup": "store.backup",
+    "compare": "batch.compare",
     "detect": "batch.detect",
     "evaluate": "batch.evaluate",
     "export": "models.export",
@@ -73,6 +75,7 @@ __all__ = [
     "OutputError",
     "UsageError",
     "backup",
+    "compare",
     "detect",
     "evaluate",
     "export",

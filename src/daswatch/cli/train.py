@@ -24,7 +24,7 @@ TRAINING = {
     "method": (str, "--method", "NAME", "sslae (the default), supervised or frozen."),
     "start_from": (str, "--from", "DIR|scratch", "The model to start from; by default the bundled one."),
     "preset": (str, "--preset", "NAME", "The network: default, paper or paper-2band."),
-    "recipe": (str, "--recipe", "NAME", "default, or paper: Adam and the joint loss alone."),
+    "recipe": (str, "--recipe", "NAME", "default, or paper: fixed windows, Adam and the joint loss alone."),
     "bands": (str, "--bands", "LIST", "Bands in Hz, such as 4-10,20-40,35-40."),
     "harmless": (list[str], "--harmless", "CLASS", "A class that is not a threat. May be repeated."),
     "nuisance_per_km_day": (
@@ -35,8 +35,11 @@ TRAINING = {
     ),
     "evidence": (float, "--evidence", "LEVEL", "Set the threshold, instead of calibrating it; the bundled one is 8."),
     "steps": (int, "--steps", "N", "Training steps."),
+    "batch": (int, "--batch", "N", "Crops in a batch; with --recipe paper, windows."),
     "learning_rate": (float, "--learning-rate", "RATE", "The highest learning rate."),
     "alpha": (float, "--alpha", "SHARE", "The classifier's share of the joint loss."),
+    "plateau_factor": (float, "--plateau-factor", "FACTOR", "With --recipe paper, what a stall does to the rate."),
+    "patience": (int, "--patience", "N", "With --recipe paper, the checks without gain that are not yet a stall."),
     "simulated_scenes": (int, "--simulated-scenes", "N", "Simulated scenes to mix in; 0 for none."),
     "seed": (int, "--seed", "N", "The same seed gives the same model."),
     "device": (str, "--device", "NAME", "auto, cpu or cuda."),
@@ -63,7 +66,7 @@ def tune(
     _run(paths, labels, out, options, lambda job, progress: tune_job(job, trials, progress))
 
 
-def _bands(text: str) -> list[tuple[float, float]]:
+def parse_bands(text: str) -> list[tuple[float, float]]:
     matches = [re.fullmatch(r"\s*(\d+\.?\d*)\s*[-:]\s*(\d+\.?\d*)\s*", band) for band in text.split(",")]
     if not all(matches):
         raise UsageError(f"--bands must be like 4-10,20-40,35-40, not {text!r}")
@@ -77,19 +80,16 @@ def _run(
     from daswatch.training.event_scores import describe
     from daswatch.training.train import Job
 
-    job = Job(paths, labels, out, options | ({"bands": _bands(options["bands"])} if "bands" in options else {}))
+    job = Job(paths, labels, out, options | ({"bands": parse_bands(options["bands"])} if "bands" in options else {}))
     counts = Counter(label.label for label in job.site.all_labels)
     tell_assumptions(job.site.journal)
     tell(f"Labels: {', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.")
     tell(f"Classes: {', '.join(kind.name + ('' if kind.threat else ' (harmless)') for kind in job.classes)}.")
     with resumable() as progress:
         model = work(job, progress)
-    if "trials" in model.trained_on:
-        recipe = model.trained_on["recipe"]
-        show(
-            f"Best settings: learning rate {recipe['schedule']['learning_rate']:.2g}, "
-            f"alpha {recipe['alpha']:.2f}, batch {recipe['batch']}."
-        )
+    if settings := model.trained_on.get("best_settings"):
+        flags = " ".join(f"{TRAINING[name][1]} {value}" for name, value in settings.items())
+        show(f"Best settings, which train takes too: {flags}")
     show(f"Wrote {out}. On {model.scores['on']}:")
     for name, text in describe(model.scores["events"]):
         show(f"  {name:<18}{text}")

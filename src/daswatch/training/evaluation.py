@@ -21,6 +21,7 @@ from daswatch.training.assess import Assessment, assess
 from daswatch.training.crops import Cropper, collate
 from daswatch.training.examples import Example
 from daswatch.training.mixer import Anchors
+from daswatch.training.objective import psnr_db_of
 from daswatch.training.site_data import SiteData, seen_by
 from daswatch.types import BACKGROUND, VEHICLE, Label, Progress, no_progress
 
@@ -119,10 +120,9 @@ def _reconstructions(model: Model, examples: list[Example]) -> dict[str, Reconst
             levels, _ = collate([anchors.draw(rng, augment=False) for _ in range(PICTURES_A_CLASS)])
             pair = network.reconstruct(network.encode(levels), levels)
             left = max(0, (pair[0].shape[3] - cells) // 2)
-            drawn, wanted = (
-                one[:, :, -PICTURE_ROWS:, left : left + cells].clamp(0, 1).permute(0, 2, 3, 1).numpy() for one in pair
-            )
-            psnr_db = -10 * np.log10(((drawn - wanted) ** 2).mean(axis=(1, 2, 3)) + 1e-8)
+            pictures = [one[:, :, -PICTURE_ROWS:, left : left + cells] for one in pair]
+            psnr_db = psnr_db_of(*pictures)
+            drawn, wanted = (one.clamp(0, 1).permute(0, 2, 3, 1).numpy() for one in pictures)
             middling = np.argsort(psnr_db)[len(psnr_db) // 2]
             found[name] = Reconstructions(psnr_db.astype(float), wanted[middling], drawn[middling])
     return found

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -11,39 +12,72 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from daswatch.errors import InputError
+from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import Model
 from daswatch.training.loop import History, Loop
 from daswatch.training.mixer import Mixer, TrainingData
 from daswatch.training.objective import cross_entropy, joint_loss, with_any_threat
 from daswatch.training.recipe import Recipe
+from daswatch.training.windows import Windows
 
 VALIDATION_BATCHES = 8
+WINDOWS_AT_ONCE = 32
+MAX_VALIDATION_WINDOWS = 1000  # they are held in memory, and scored at every check
+LOSS_WEIGHT = 0.1  # of the cross-entropy in the validation error, which it steadies
+TIE_BREAK_WEIGHT = 1e-4  # the first paper chooses by accuracy, so there the cross-entropy only breaks ties
 GUESS_AFTER = 0.3  # of the steps; a network's first answers are not worth learning from
+
+Batch = tuple[Tensor, Tensor]  # levels and targets
 
 
 class Validation:
-    """A fixed draw of held-out crops."""
+    """A fixed draw of held-out crops, or the labelled ones of the held-out windows."""
 
     def __init__(self, model: Model, data: TrainingData, recipe: Recipe, device: torch.device) -> None:
-        plain = replace(recipe, method="supervised", augment=False, batch=4 if recipe.batch <= 8 else 32)
-        mixer, rng = Mixer(model, TrainingData(data.validation, ()), plain), np.random.default_rng(0)
         self.model = model
-        self.batches = [
-            tuple(part.to(device) for part in mixer.batch(rng)) for _ in range(VALIDATION_BATCHES if mixer.kinds else 0)
-        ]
+        self.loss_weight = TIE_BREAK_WEIGHT if recipe.fixed_windows else LOSS_WEIGHT
+        batches = self._windows(data) if recipe.fixed_windows else self._crops(data, recipe)
+        self.batches = [(levels.to(device), targets.to(device)) for levels, targets in batches]
+
+    def _windows(self, data: TrainingData) -> Iterator[Batch]:
+        windows = (data.validation_windows or Windows.choose(self.model, data.validation)).labelled()
+        indexes = np.random.default_rng(0).permutation(len(windows))[:MAX_VALIDATION_WINDOWS]
+        for part in batched(indexes, WINDOWS_AT_ONCE, strict=False):
+            yield windows.batch(np.array(part))
+
+    def _crops(self, data: TrainingData, recipe: Recipe) -> Iterator[Batch]:
+        batch = 4 if isinstance(self.model.network, DenseSSLAE) else WINDOWS_AT_ONCE
+        plain = replace(recipe, method="supervised", augment=False, batch=batch)
+        mixer = Mixer(self.model, TrainingData(data.validation, ()), plain)
+        rng = np.random.default_rng(0)
+        for _ in range(VALIDATION_BATCHES if mixer.kinds else 0):
+            yield mixer.batch(rng)
 
     @torch.no_grad()
     def error(self) -> float:
-        """The share of labelled windows that are judged wrongly. A little cross-entropy breaks ties."""
+        """The share of labelled windows that are judged wrongly, plus a little cross-entropy."""
         logits = torch.cat([self.model.network(levels) for levels, _ in self.batches])
         targets = with_any_threat(torch.cat([targets for _, targets in self.batches]), self.model)
         clear = (targets == 0) | (targets == 1)
         wrong = ((logits > 0) != (targets == 1))[clear].sum() / clear.sum().clamp(min=1)
-        return float(wrong + 0.1 * cross_entropy(logits, targets, self.model))
+        return float(wrong + self.loss_weight * cross_entropy(logits, targets, self.model))
 
     @torch.no_grad()
     def picture_error(self) -> float:
         return float(np.mean([joint_loss(self.model, levels, targets, 0).item() for levels, targets in self.batches]))
+
+
+def _batches(model: Model, data: TrainingData, recipe: Recipe) -> Callable[[Generator, bool], Batch]:
+    """A function that draws a batch. It is told whether the network's guesses may yet be learnt from."""
+    if not recipe.fixed_windows:
+        return Mixer(model, data, recipe).batch
+    windows = data.site_windows or Windows.choose(model, [*data.site, *data.simulated])
+    if not windows.is_labelled.any():
+        raise InputError("no labelled window has usable samples")
+    if recipe.method == "supervised":
+        windows = windows.labelled()
+    return lambda rng, guess: windows.draw(rng, recipe.batch)
 
 
 def fit(
@@ -59,7 +93,7 @@ def fit(
     """Train `model.network` in place. With a folder for `checkpoints`, a run that was stopped goes on."""
     device = device or torch.device("cpu")
     network = model.network.to(device)
-    mixer, validation = (Mixer(model, data, recipe), Validation(model, data, recipe, device))
+    validation = Validation(model, data, recipe, device)
     alphas = {"sslae": [recipe.alpha], "supervised": [1.0], "frozen": [0.0, 1.0]}[recipe.method]
     schedule = replace(recipe.schedule, steps=recipe.schedule.steps // len(alphas))
 
@@ -68,14 +102,13 @@ def fit(
         network.encoder.requires_grad_(not frozen)
         network.classifier.requires_grad_(alpha > 0)
         network.decoder.requires_grad_(alpha < 1)
-        if frozen:
-            mixer.kinds.remove("unlabelled")
+        draw = _batches(model, data, replace(recipe, method="supervised") if frozen else recipe)
 
         def loss_of(rng: Generator, step: int) -> Tensor:
             guess = recipe.pseudo_labels and recipe.method == "sslae" and step >= GUESS_AFTER * schedule.steps
-            levels, targets = (part.to(device) for part in mixer.batch(rng, guess))
+            levels, targets = (part.to(device) for part in draw(rng, guess))
             network.encoder.train(not frozen)  # batch norm would otherwise go on changing it
-            return joint_loss(model, levels, with_any_threat(targets, model), alpha)
+            return joint_loss(model, levels, with_any_threat(targets, model), alpha, plain=recipe.fixed_windows)
 
         def error_of() -> float:
             if alpha == 0:

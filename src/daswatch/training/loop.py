@@ -81,7 +81,8 @@ class Loop:
             torch.manual_seed(rng.integers(2**63))
             loss = loss_of(rng, step)
             loss.backward()
-            nn.utils.clip_grad_norm_(self.parameters, 1.0)
+            if schedule.optimiser != "adam":  # the first paper does not clip
+                nn.utils.clip_grad_norm_(self.parameters, 1.0)
             for optimiser, share in zip(self.optimisers, self.shares, strict=True):
                 optimiser.param_groups[0]["lr"] = share * schedule.learning_rate * self._pace(step)
                 optimiser.step()

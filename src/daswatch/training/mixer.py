@@ -18,6 +18,7 @@ from daswatch.models.model import Model
 from daswatch.training.crops import Crop, Cropper, collate, distort, overlay, stretches
 from daswatch.training.examples import Example
 from daswatch.training.recipe import Recipe
+from daswatch.training.windows import Windows
 from daswatch.types import BACKGROUND, Label
 
 DENSE_OUTPUTS = (64, 28)
@@ -28,13 +29,18 @@ SURE_ABSENT = 0.1
 
 @dataclass(frozen=True)
 class TrainingData:
-    """`teacher` is the model as it started. It answers for the harmless classes that the site's labels never use."""
+    """`teacher` is the model as it started. It answers for the harmless classes that the site's labels never use.
+
+    `site_windows` and `validation_windows` are for a recipe with fixed windows, which otherwise chooses its own.
+    """
 
     site: Sequence[Example]
     validation: Sequence[Example]
     simulated: Sequence[Example] = field(default_factory=list)
     suspects: Sequence[Example] = field(default_factory=list)
     teacher: Model | None = None
+    site_windows: Windows | None = None
+    validation_windows: Windows | None = None
 
 
 class Anchors:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -39,11 +40,26 @@ def cross_entropy(logits: Tensor, targets: Tensor, model: Model) -> Tensor:
     return (by_output * losses.new_tensor(weights)).mean()
 
 
-def joint_loss(model: Model, levels: Tensor, targets: Tensor, alpha: float) -> Tensor:
-    """`levels` is [batch, plane, row, cell] and `targets` [batch, output, step, cell]."""
+def plain_cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
+    """The first paper's: it has no weights, and an unlabelled window counts as 0 in the mean."""
+    losses = functional.binary_cross_entropy_with_logits(logits.float(), targets.nan_to_num(), reduction="none")
+    return (losses * ~targets.isnan()).mean()
+
+
+def psnr_db_of(drawn: Tensor, wanted: Tensor) -> np.ndarray:
+    """The PSNR of each reconstruction in a batch. It is at most 80 dB, so that a blank picture has one too."""
+    errors = ((drawn.clamp(0, 1) - wanted.clamp(0, 1)) ** 2).mean(dim=(1, 2, 3))
+    return (-10 * (errors + 1e-8).log10()).numpy()
+
+
+def joint_loss(model: Model, levels: Tensor, targets: Tensor, alpha: float, plain: bool = False) -> Tensor:
+    """`levels` is [batch, plane, row, cell] and `targets` [batch, output, step, cell]. `plain` is the paper's loss."""
     network = model.network
     latent = network.encode(levels)
-    loss = alpha * cross_entropy(network.classify(latent), targets, model) if alpha > 0 else levels.new_zeros(())
+    loss = levels.new_zeros(())
+    if alpha > 0:
+        logits = network.classify(latent)
+        loss = alpha * (plain_cross_entropy(logits, targets) if plain else cross_entropy(logits, targets, model))
     if alpha < 1:
         loss = loss + (1 - alpha) * functional.mse_loss(*network.reconstruct(latent, levels))
     return loss

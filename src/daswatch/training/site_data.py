@@ -5,12 +5,14 @@ from __future__ import annotations
 import filecmp
 import hashlib
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -19,8 +21,9 @@ from daswatch import wording
 from daswatch.datasets.cells import table_rows
 from daswatch.datasets.labels import Labels, read_labels
 from daswatch.datasets.sheets import Sheet
+from daswatch.datasets.tables import write_table
 from daswatch.detection.examination import MIN_DURATION_S
-from daswatch.errors import InputError, MissingOptionError, NotExaminedError
+from daswatch.errors import InputError, MissingOptionError, NotExaminedError, UsageError
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
@@ -33,6 +36,8 @@ from daswatch.types import Block, Label, Progress, iso
 
 MAX_MARKS = 400
 
+LabelSource = PathLike | Iterable[Label]  # a table, or its rows
+
 
 @dataclass(frozen=True, eq=False)
 class SiteData:
@@ -40,10 +45,26 @@ class SiteData:
     journal: Journal
 
     @classmethod
-    def open(cls, source: Source, table: PathLike, hints: Hints, with_named_files: bool = False) -> SiteData:
+    def open(cls, source: Source, labels: LabelSource, hints: Hints, with_named_files: bool = False) -> SiteData:
         """`with_named_files` adds the files that rows name by their whole path, as the console's download does."""
+        if isinstance(labels, str | os.PathLike):
+            return cls._open(source, Path(labels), hints, with_named_files)
+        listed = list(labels) if isinstance(labels, Iterable) else []
+        if not listed or not all(isinstance(label, Label) for label in listed):
+            raise UsageError("labels must be the path of a table, or a list of one or more daswatch.Label")
+        # As a table, they are checked and placed by the same rules as any other.
+        with TemporaryDirectory(prefix="daswatch-") as folder:
+            table = Path(folder, "labels.jsonl")
+            write_table(table, listed)
+            try:
+                return cls._open(source, table, hints, with_named_files)
+            except InputError as error:
+                raise type(error)(str(error).replace(str(table), "the list of labels")) from None
+
+    @classmethod
+    def _open(cls, source: Source, table: Path, hints: Hints, with_named_files: bool) -> SiteData:
         journal = Journal()
-        named = _named_files(Path(table)) if with_named_files else []
+        named = _named_files(table) if with_named_files else []
         try:
             recordings = open_recordings(source, hints, journal)
         except InputError as error:
@@ -58,7 +79,7 @@ class SiteData:
             journal.assume(f"{wording.counted(len(others), 'more file')} that the labels name are read too")
             recordings += open_recordings(others, Hints(), journal)
         try:
-            return cls(read_labels(Path(table), recordings, hints, journal), journal)
+            return cls(read_labels(table, recordings, hints, journal), journal)
         except InputError as error:  # a row may name a file that was skipped, and then that is the cause
             raise InputError("\n".join(map(str, [*journal.problems[:3], error]))) from error
 

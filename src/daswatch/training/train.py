@@ -2,97 +2,69 @@
 
 from __future__ import annotations
 
-import math
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from daswatch import wording
-from daswatch.errors import DaswatchWarning, UsageError
-from daswatch.features.filters import HEADROOM
+from daswatch.errors import DaswatchWarning
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.pieces import Source
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.devices import choose_device
 from daswatch.models.folder import check_model_folder
-from daswatch.models.model import Advice, Model, load_model
+from daswatch.models.model import Advice, Model
 from daswatch.simulation.corpus import varied_scene
 from daswatch.training.assess import EVIDENCE_LADDER, assess
 from daswatch.training.blending import blend
 from daswatch.training.calibration import calibrate
 from daswatch.training.crossings import lay_crossings
 from daswatch.training.event_scores import EventScores
-from daswatch.training.examples import Example, is_stored, store_scene, stored_scene
+from daswatch.training.examples import Example
 from daswatch.training.fit import fit
 from daswatch.training.loop import History
 from daswatch.training.mixer import TrainingData
+from daswatch.training.options import Options
+from daswatch.training.preparation import (
+    REPLAY_SEEDS,
+    check_background_row,
+    check_negatives,
+    needs_background,
+    simulated_examples,
+    training_data,
+)
 from daswatch.training.recipe import Recipe
 from daswatch.training.second_stage import candidates, does_no_harm, fit_second
-from daswatch.training.site_data import SiteData
+from daswatch.training.site_data import LabelSource, SiteData
 from daswatch.training.split import split
-from daswatch.training.starting_point import PRESETS, Bands, classes_for, starting_model
-from daswatch.training.suspects import suspects
+from daswatch.training.starting_point import classes_for, starting_model
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
-
-SCRATCH = "scratch"
-REPLAY_SEEDS = 2_000_000  # the first of them
-
-
-@dataclass(frozen=True)
-class Options:
-    """What `train` and `tune` can be told. None leaves a choice to the recipe."""
-
-    method: str = "sslae"
-    start_from: Model | PathLike | None = None  # a model, or "scratch"; by default the bundled model
-    preset: str = "default"
-    recipe: str = "default"
-    bands: Bands | None = None
-    harmless: Collection[str] = ()
-    nuisance_per_km_day: float | None = None  # a rate to reach, even if that misses intruders
-    evidence: float | None = None  # instead of calibrating
-    steps: int | None = None
-    learning_rate: float | None = None
-    alpha: float | None = None
-    simulated_scenes: int | None = None
-    seed: int = 0
-    device: str = "auto"
-
-    def __post_init__(self) -> None:
-        if self.preset not in PRESETS or self.recipe not in ("default", "paper"):
-            raise UsageError(f"--preset must be one of {', '.join(PRESETS)}, and --recipe default or paper")
-        if self.preset != "default" and self.start_from not in (None, SCRATCH):
-            raise UsageError("--preset makes a new network, so it cannot start --from a model")
-        if self.seed < 0 or any(one is not None and not one > 0 for one in (self.nuisance_per_km_day, self.evidence)):
-            raise UsageError("--nuisance and --evidence must be above 0, and --seed 0 or more")
 
 
 class Job:
     """The steps of training, which `tune` also takes."""
 
-    def __init__(self, source: Source, labels: PathLike, out: PathLike, keywords: dict[str, Any]) -> None:
+    def __init__(self, source: Source, labels: LabelSource, out: PathLike, keywords: dict[str, Any]) -> None:
         own = {field.name for field in fields(Options)}
-        self.options = options = Options(**{name: value for name, value in keywords.items() if name in own})
-        self.out, self.device = Path(out), choose_device(options.device)
+        self.options = Options(**{name: value for name, value in keywords.items() if name in own})
+        self.out = Path(out)
+        self.device = choose_device(self.options.device)
         check_model_folder(self.out)
-        from_scratch = options.start_from == SCRATCH or options.preset != "default"
-        self.base = None if from_scratch else load_model(options.start_from)
+        self.base = self.options.load_base()
         hints = Hints(**{name: value for name, value in keywords.items() if name not in own})
         self.site = SiteData.open(source, labels, hints, with_named_files=True)
-        self.classes = classes_for(self.site.all_labels, self.base, options.harmless)
-        dense = isinstance(self.new_model().network, DenseSSLAE)
-        recipe = Recipe.paper(dense) if options.recipe == "paper" else Recipe.default(dense, self.base is not None)
-
-        def given(*names: str) -> dict[str, Any]:
-            return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
-
-        schedule = replace(recipe.schedule, **given("steps", "learning_rate"))
-        self.recipe = replace(recipe, schedule=schedule, **given("method", "alpha", "simulated_scenes"))
+        self.classes = classes_for(self.site.all_labels, self.base, self.options.harmless)
+        model = self.new_model()
+        self.recipe = self.options.recipe_for(model, pretrained=self.base is not None)
+        self.needs_background = needs_background(model, self.recipe, pretrained=self.base is not None)
+        if self.needs_background:
+            check_background_row(self.site.all_labels)
         self.recordings = self.site.describe()
 
     def new_model(self) -> Model:
@@ -102,17 +74,12 @@ class Job:
         return [self.new_model().hash, self.recipe, self.options.seed, self.recordings, self.site.all_labels]
 
     def prepare(self, folder: Path, progress: Progress) -> TrainingData:
-        model, simulated = self.new_model(), []
+        model = self.new_model()
         site, validation = split(self.site.examples(model, folder, progress, to_learn=True))
-        rate_hz = math.ceil(HEADROOM * max(high for _, high in model.features.bands_hz))
-        for k in range(self.recipe.simulated_scenes):
-            if not is_stored(path := folder / f"scene-{k}"):
-                store_scene(varied_scene(REPLAY_SEEDS + k, rate_hz), model.features, path)
-            simulated.append(stored_scene(path, model, folder))
-            progress("Simulating threats", (k + 1) / self.recipe.simulated_scenes)
-        if not self.base:
-            return TrainingData(site, validation, simulated)
-        return TrainingData(site, validation, simulated, suspects(model, site), teacher=model)
+        if self.needs_background:
+            check_negatives(model, site)
+        simulated = simulated_examples(model, self.recipe.simulated_scenes, folder, progress)
+        return training_data(model, site, validation, simulated, pretrained=self.base is not None)
 
     def finish(self, data: TrainingData, recipe: Recipe, folder: Path, progress: Progress, **notes: Any) -> Model:
         """Fit, blend, calibrate and save."""
@@ -210,11 +177,12 @@ def _losses(
 
 
 def train(
-    source: Source, labels: PathLike, out: PathLike, *, progress: Progress = no_progress, **options: Any
+    source: Source, labels: LabelSource, out: PathLike, *, progress: Progress = no_progress, **options: Any
 ) -> Model:
     """Learn a site, write the model folder `out`, and return the model.
 
-    `options` are the fields of `Options` and of `Hints`. Called again after an interruption, it resumes.
+    `labels` is a table, or a list of `Label`s. `options` are the fields of `Options` and of `Hints`.
+    Called again after an interruption, it resumes.
     """
     job = Job(source, labels, out, options)
     model = job.train(progress)

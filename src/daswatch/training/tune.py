@@ -20,6 +20,7 @@ from daswatch.models.model import Model
 from daswatch.training.fit import fit
 from daswatch.training.mixer import TrainingData
 from daswatch.training.recipe import Recipe
+from daswatch.training.site_data import LabelSource
 from daswatch.training.train import Job
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
@@ -126,19 +127,22 @@ def tune_job(job: Job, trials: int, progress: Progress) -> Model:
         )
         final = folder / f"best-of-{len(record)}"
         final.mkdir(exist_ok=True)
-        return job.finish(data, best, final, progress, trials=record)
+        return job.finish(data, best, final, progress, trials=record, best_settings=best.tunable())
 
 
 def tune(
     source: Source,
-    labels: PathLike,
+    labels: LabelSource,
     out: PathLike,
     trials: int = 12,
     *,
     progress: Progress = no_progress,
     **options: Any,
 ) -> Model:
-    """As `train`, after a search for the batch size, the learning rate, alpha and, with Adam, its plateau rule."""
+    """As `train`, after a search for the batch size, the learning rate, alpha and, with Adam, its plateau rule.
+
+    The model's `trained_on["best_settings"]` holds what was found, as keywords of `train`.
+    """
     job = Job(source, labels, out, options)
     model = tune_job(job, trials, progress)
     job.warn(model)
