@@ -1,8 +1,8 @@
 """The first paper's studies, as calls of `daswatch.compare` on a simulated site. It resumes if it is stopped.
 
-python benchmarks/studies.py WORK_FOLDER [--site 1] [--seeds 6]
+python benchmarks/studies.py WORK_FOLDER [--studies unlabelled shares recipes] [--site 1] [--seeds N]
 
-Site 0 was used to choose the learning rates.
+The task is the paper's: footsteps against the rest. Site 0 was used to choose the learning rate.
 """
 
 import argparse
@@ -21,12 +21,38 @@ from daswatch.simulation.threats import plan_threats
 from daswatch.types import Layout
 
 LAYOUT = Layout(200, 3.2, 320)
-RECORDINGS = 8
+RECORDINGS = 12
 DURATION_S = 400
 THREATS = 16  # in each recording
 ACTIVITIES = ("walking",) * 5 + ("running", "digging", "hammering")
 STRENGTH_DB = (8, 22)
 HARD_SITE = 600_000  # most roads and noise floors make the task too easy to tell methods apart
+
+PAPER = {"preset": "paper", "recipe": "paper", "steps": 250, "learning_rate": 0.015}
+LABELS_ALONE = PAPER | {"method": "supervised", "batch": 16}
+DEFAULT = {"steps": 100, "simulated_scenes": 0}
+STUDIES = {
+    # A batch of 100 holds 2 labelled windows. The control has the same batches, and no reconstruction.
+    "unlabelled": {
+        "seeds": 5,
+        "share": 0.02,
+        "variants": {
+            "supervised, batch 2": PAPER | {"method": "supervised", "batch": 2},
+            "supervised, batch 16": LABELS_ALONE,
+            "control": PAPER | {"batch": 100, "alpha": 1},
+            "sslae": PAPER | {"batch": 100},
+        },
+    },
+    "shares": {"seeds": 3, "share": [0.02, 0.1, 1], "variants": {"supervised": LABELS_ALONE}},
+    "recipes": {
+        "seeds": 3,
+        "share": 0.02,
+        "variants": {
+            "paper's, supervised": LABELS_ALONE,
+            "default, from the bundled model": DEFAULT | {"start_from": "bundled"},
+        },
+    },
+}
 
 
 def simulate(folder, site):
@@ -42,3 +68,26 @@ def simulate(folder, site):
     tables = [(folder / str(day) / "labels.csv").read_text().splitlines() for day in range(RECORDINGS)]
     (folder / "labels.csv").write_text("\n".join([tables[0][0], *(row for rows in tables for row in rows[1:])]))
     return folder / "labels.csv"
+
+
+def print_table(comparison):
+    for row in (HEADS, ["---"] * len(HEADS), *table(comparison)):
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("work", type=Path)
+    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
+    parser.add_argument("--site", type=int, default=1)
+    parser.add_argument("--seeds", type=int)
+    arguments = parser.parse_args()
+    recordings = arguments.work / f"site-{arguments.site}"
+    labels = simulate(recordings, arguments.site)
+    for name in arguments.studies:
+        settings = STUDIES[name] | ({"seeds": arguments.seeds} if arguments.seeds else {})
+        comparison = daswatch.compare(
+            recordings, arguments.work / name, labels, only=["footsteps"], folds=2, **settings
+        )
+        print(f"\n{name}: {comparison}\n")
+        print_table(comparison)

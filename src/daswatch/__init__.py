@@ -19,6 +19,7 @@ from daswatch.errors import (
 )
 
 if TYPE_CHECKING:
+    from daswatch.batch.arrays import FibreArray, latents, levels, scores
     from daswatch.batch.compare import compare
     from daswatch.batch.detect import detect
     from daswatch.batch.evaluate import evaluate
@@ -42,6 +43,7 @@ _HOMES = {
     "Block": "types",
     "Detector": "detection.detector",
     "Event": "types",
+    "FibreArray": "batch.arrays",
     "Label": "types",
     "Model": "models.model",
     "backup": "store.backup",
@@ -50,10 +52,13 @@ _HOMES = {
     "evaluate": "batch.evaluate",
     "export": "models.export",
     "inspect": "batch.inspection",
+    "latents": "batch.arrays",
+    "levels": "batch.arrays",
     "load_model": "models.model",
     "read": "io.reading",
     "read_blocks": "io.reading",
     "report": "history.report",
+    "scores": "batch.arrays",
     "sensitivity": "batch.sensitivity",
     "simulate": "batch.simulate",
     "train": "training.train",
@@ -67,6 +72,7 @@ __all__ = [
     "DaswatchWarning",
     "Detector",
     "Event",
+    "FibreArray",
     "InputError",
     "Label",
     "Model",
@@ -80,10 +86,13 @@ __all__ = [
     "evaluate",
     "export",
     "inspect",
+    "latents",
+    "levels",
     "load_model",
     "read",
     "read_blocks",
     "report",
+    "scores",
     "sensitivity",
     "simulate",
     "train",

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from daswatch.errors import OutputError, UsageError
+from daswatch.datasets.clips import Clip, read_classes
+from daswatch.errors import InputError, OutputError, UsageError
 from daswatch.files import PathLike
 from daswatch.io.hints import Hints
 from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
 from daswatch.reports.comparison import write_comparison
+from daswatch.training.comparison.clips import ClipStudy
 from daswatch.training.comparison.first_stage import FirstStageStudy
 from daswatch.training.comparison.runs import Study, check_recordings, cross_validate, deal_folds, digest
 from daswatch.training.comparison.statistics import Comparison, Result
@@ -71,7 +74,10 @@ def compare(
         study = FirstStageStudy(site, _names(only), _names(harmless), progress)
         read = site.journal
     else:
-        raise UsageError("x")
+        if only or harmless:
+            raise UsageError("--only and --harmless are for recordings, which need --labels")
+        read = Journal()
+        study = ClipStudy(_read_clips(source, hints, read))
     planned = plan_variants(settings, variants, study.settings)
     if len(planned) == 1 and not variants and not set(study.usual) & set(settings):
         planned = plan_variants({**settings, **study.usual}, None, study.settings)
@@ -94,6 +100,23 @@ def compare(
     else:
         vars(journal).update(vars(read))
     return comparison
+
+
+def _read_clips(source: Source, hints: Hints, journal: Journal) -> list[Clip]:
+    clips = []
+    for one in source if isinstance(source, Sequence) and not isinstance(source, str) else [source]:
+        if isinstance(one, Clip) and one.label:
+            clips.append(one)
+        elif isinstance(one, str | os.PathLike) and not Path(one).is_file():
+            try:
+                clips += read_classes(Path(one), "train", hints, journal)
+            except InputError as error:
+                raise type(error)(f"{error}\nif these are recordings and not clips, pass --labels") from error
+        else:
+            raise UsageError("recordings need --labels; without it, give folders of clips, or clips that have labels")
+    if not clips:
+        raise UsageError("there is nothing to compare on; give recordings and labels, or clips")
+    return clips
 
 
 def _names(classes: Collection[str]) -> Collection[str]:

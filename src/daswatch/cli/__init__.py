@@ -11,7 +11,21 @@ from typing import Annotated
 import typer
 
 import daswatch
-from daswatch.cli import clips, denoise, detect, evaluate, export, inspect, monitor, sensitivity, simulate, store, train
+from daswatch.cli import (
+    arrays,
+    clips,
+    compare,
+    denoise,
+    detect,
+    evaluate,
+    export,
+    inspect,
+    monitor,
+    sensitivity,
+    simulate,
+    store,
+    train,
+)
 from daswatch.errors import DaswatchError, UsageError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -23,6 +37,7 @@ for command in (
     train.train,
     train.tune,
     evaluate.evaluate,
+    compare.compare,
     sensitivity.sensitivity,
     monitor.monitor,
     store.alarms,
@@ -31,6 +46,9 @@ for command in (
     monitor.accept,
     store.backup,
     export.export,
+    arrays.levels,
+    arrays.scores,
+    arrays.latents,
     denoise.denoise,
 ):
     app.command()(command)

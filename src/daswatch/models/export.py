@@ -75,7 +75,9 @@ def _first(model: Model) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], 
         "channel's own background, averaged over the cell. If there are upper_bands_hz, one more plane is the "
         "highest of those that the sample rate carries, or else repeats the plane before it. The last plane is how far "
         "the cell's background stands above the fibre around it. Where nothing is known, the bands are 0 and the last "
-        "plane is missing_db. " + ("Any size from one window up." if dense else "One window exactly."),
+        "plane is missing_db. "
+        + ("Any size from one window up." if dense else "One window exactly.")
+        + " daswatch.levels(source, model, padded=True) makes them.",
         "output": "scores[batch, output, step, cell], from 0 to 1. Each speaks of the middle cell of its window, "
         "lag_rows before the window's end.",
         "planes": model.features.band_planes + 1,

@@ -6,7 +6,7 @@ three bands and one class, the stated 2,155 parameters in encoder and classifier
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -62,11 +62,18 @@ class PaperSSLAE(Network):
         return self.decoder(latent.contiguous(memory_format=torch.channels_last)), self.image(levels_db)
 
     def forward(self, levels_db: Tensor) -> Tensor:
+        return self._slide(levels_db, lambda windows: self.classifier(self.encoder(windows)))
+
+    def encode_windows(self, levels_db: Tensor) -> Tensor:
+        """The latent of each window of a waterfall, flattened from 3 x 12 x 8: [batch, feature, step, cell]."""
+        return self._slide(levels_db, lambda windows: self.encoder(windows).flatten(1))
+
+    def _slide(self, levels_db: Tensor, read: Callable[[Tensor], Tensor]) -> Tensor:
         windows = self.image(levels_db).unfold(2, self.window[0], self.step[0]).unfold(3, self.window[1], self.step[1])
         batch, _, steps, cells = windows.shape[:4]
         places = torch.cartesian_prod(torch.arange(batch), torch.arange(steps), torch.arange(cells))
-        logits = [
-            self.classifier(self.encoder(windows[b, :, s, c].contiguous(memory_format=torch.channels_last)))
+        answers = [
+            read(windows[b, :, s, c].contiguous(memory_format=torch.channels_last))
             for b, s, c in (part.T for part in places.split(BATCH))
         ]
-        return torch.cat(logits).view(batch, steps, cells, -1).permute(0, 3, 1, 2)
+        return torch.cat(answers).view(batch, steps, cells, -1).permute(0, 3, 1, 2)

@@ -10,6 +10,7 @@ from numbers import Real
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
 
 from daswatch.training.comparison.statistics import MEASURES, Comparison, Result
@@ -28,7 +29,7 @@ STYLE = {
     "axes.titlesize": 10,
     "legend.frameon": False,
     "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":", "-."])
-    * matplotlib.cycler(color=[f"tab:{name}" for name in "blue orange green red purple brown pink grey".split()]),
+    * matplotlib.cycler(color=list(TABLEAU_COLORS)),
 }
 
 

@@ -14,8 +14,9 @@ from torch import Tensor
 
 from daswatch.datasets.targets import FULL, TARGET_ROWS, UNLABELLED
 from daswatch.features.grid import ROW_S
+from daswatch.features.level_kernel import missing_levels
 from daswatch.models.model import Model
-from daswatch.training.crops import Cropper, collate
+from daswatch.training.crops import Cropper
 from daswatch.training.examples import Example
 from daswatch.types import BACKGROUND, Label, from_seconds
 
@@ -98,13 +99,21 @@ class Windows:
 
     def levels(self, indexes: np.ndarray) -> Tensor:
         """The network's input for some windows, [window, plane, row, cell]."""
-        cropper = Cropper(self.model.network, 0, (1, 1))
-        crops = []
-        for spot in self.spots[indexes]:
-            example = self.examples[spot["example"]]
-            row, cell = _row_and_cell(example, spot["time_s"], spot["position_m"])
-            crops.append(cropper.at(replace(example, targets_path=None), float(row), float(cell)))
-        return collate(crops)[0]
+        network = self.model.network
+        rows, cells = network.window
+        spots = self.spots[indexes]
+        levels = np.empty((len(spots), rows, cells, self.model.features.band_planes + 1), np.float16)
+        levels[:] = missing_levels(rows, cells, self.model.features.band_planes).astype(np.float16)
+        for number in np.unique(spots["example"]):
+            example = self.examples[number]
+            sheet = example.sheet.levels[example.first : example.stop]
+            own = np.flatnonzero(spots["example"] == number)
+            spoken_rows, spoken_cells = _row_and_cell(example, spots["time_s"][own], spots["position_m"][own])
+            tops = spoken_rows - example.first + network.lag - rows
+            for window, top, left in zip(own, tops, spoken_cells - cells // 2, strict=True):
+                part = sheet[max(top, 0) : top + rows, max(left, 0) : left + cells]
+                levels[window, max(-top, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
+        return torch.from_numpy(levels).float().permute(0, 3, 1, 2)
 
     def batch(self, indexes: np.ndarray) -> tuple[Tensor, Tensor]:
         """Levels, and targets as [window, output, 1, 1] with NaN for unknown."""
