@@ -5,6 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 import daswatch
 from daswatch.models.clip_model import ClipModel, ClipSpec
@@ -21,7 +22,7 @@ def exported(run, tmp_path, *arguments):
 
 
 @pytest.mark.parametrize("preset", ["bundled", "paper"])
-def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset):
+def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset, recording):
     model = daswatch.load_model() if preset == "bundled" else starting_model(STANDARD_CLASSES, None, preset, None, 0)
     model.save(tmp_path / "model")
     session, about = exported(run, tmp_path, tmp_path / "model")
@@ -31,6 +32,17 @@ def test_the_first_stage_gives_the_same_scores(run, tmp_path, preset):
     assert np.allclose(scores, model.network.eval()(levels).sigmoid().detach(), atol=1e-5)
     assert about["outputs"] == [*model.names, "any threat", "strike"][: scores.shape[1]]
     assert about["hash"] == model.hash
+
+    part = {} if preset == "bundled" else {"from_s": 20, "to_s": 21, "to_m": 70}
+    public = daswatch.levels(recording, model, padded=True, **part).values[None]
+    wanted = daswatch.scores(recording, model, **part).values
+    if preset == "paper":  # it takes one window at a time
+        windows = sliding_window_view(public[0], about["window"], axis=(1, 2))[:, ::4, ::4]
+        public = windows.reshape(about["planes"], -1, *about["window"]).swapaxes(0, 1)
+    found = session.run(None, {"levels": public})[0]
+    recorded = np.isfinite(wanted)
+    assert recorded.mean() > 0.99 and np.ptp(wanted[0][recorded[0]]) > 1e-4
+    assert np.allclose(found.swapaxes(0, 1).reshape(wanted.shape)[recorded], wanted[recorded], atol=1e-5)
 
 
 @pytest.mark.slow

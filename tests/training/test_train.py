@@ -17,6 +17,7 @@ from daswatch.simulation.site import Site
 from daswatch.simulation.threats import Threat
 from daswatch.training.site_data import SiteData
 from daswatch.training.split import split
+from daswatch.training.train import Job
 from daswatch.types import Layout, no_progress
 
 QUICK = {"steps": 4, "simulated_scenes": 2}
@@ -104,7 +105,7 @@ def test_each_method_trains_its_own_parts(method, changed, site, tmp_path):
 def test_the_frozen_method_leaves_the_encoder_as_the_autoencoder_made_it(site, tmp_path):
     from safetensors.torch import load_file
 
-    options = {"method": "frozen", "preset": "paper", "recipe": "paper", "steps": 4}
+    options = {"method": "frozen", "preset": "paper", "recipe": "paper", "steps": 4, "batch": 24}
     with pytest.raises(Stop):
         daswatch.train(site, site / "labels.csv", tmp_path / "model", progress=stop_in("Training", 0.9), **options)
     first, second = (load_file(path) for path in sorted(tmp_path.rglob("phase-*")))
@@ -171,6 +172,49 @@ def test_background_alone_adapts_a_model_but_cannot_make_one(site, tmp_path):
         daswatch.train(site, tmp_path / "labels.csv", tmp_path / "model", start_from="scratch")
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"preset": "paper"}, {"preset": "paper", "recipe": "paper"}, {"start_from": "scratch", "simulated_scenes": 0}],
+)
+def test_training_with_no_negatives_is_refused(options, site, tmp_path):
+    table = rewrite(site, tmp_path / "labels.csv", lambda row: row["class"] != "background" and row)
+    with pytest.raises(daswatch.InputError, match="no label says background"):
+        daswatch.train(site, table, tmp_path / "model", **options)
+
+
+def test_background_that_lies_wholly_under_a_threat_is_no_negative(scene, recording, tmp_path):
+    hammering = next(label for label in scene.labels if label.label == "hammering")
+    labels = [hammering, replace(hammering, label="background", width_m=None)]
+    with pytest.raises(daswatch.InputError, match="no background that is clear of events"):
+        daswatch.train(recording, labels, tmp_path / "model", preset="paper", recipe="paper")
+
+
+def test_a_list_of_labels_is_read_as_its_table_is(scene, recording, tmp_path):
+    labels = [scene.background, *scene.labels]
+    daswatch.write_table(tmp_path / "labels.csv", labels)
+    listed, tabled = (SiteData.open(recording, one, Hints()).all_labels for one in (labels, tmp_path / "labels.csv"))
+    assert listed == tabled and len(listed) == 3
+    with pytest.raises(daswatch.InputError, match=r"the list of labels: row \d: 9000 m is outside the fibre"):
+        daswatch.train(recording, [replace(labels[1], position_m=9000)], tmp_path / "model")
+    with pytest.raises(daswatch.UsageError, match="list of one or more"):
+        daswatch.train(recording, [], tmp_path / "model")
+
+
+@pytest.mark.slow
+def test_the_settings_that_tune_prints_train_the_same_model(site, tmp_path, run):
+    common = (site, "--labels", site / "labels.csv", "--recipe", "paper", "--from", "scratch", "--out")
+    tuned = run("tune", *common, tmp_path / "tuned", "--trials", 3, "--steps", 4, "--batch", 4)
+    flags = tuned.out.splitlines()[0].partition(": ")[2].split()
+    assert flags[::2] == ["--steps", "--batch", "--learning-rate", "--alpha", "--plateau-factor", "--patience"]
+    assert run("train", *common, tmp_path / "trained", *flags).status == 0
+    assert daswatch.load_model(tmp_path / "trained").hash == daswatch.load_model(tmp_path / "tuned").hash
+
+
+def test_train_takes_every_setting_that_tune_finds(site, tmp_path):
+    found = {"steps": 7, "batch": 3, "learning_rate": 0.01, "alpha": 0.3, "plateau_factor": 0.2, "patience": 6}
+    assert Job(site, site / "labels.csv", tmp_path / "model", found | {"recipe": "paper"}).recipe.tunable() == found
+
+
 def test_validation_shares_no_time_with_training_and_takes_no_whole_class(site, tmp_path):
     data = SiteData.open(site, site / "labels.csv", Hints())
     kept, (held,) = split(data.examples(daswatch.load_model(), tmp_path, no_progress))
@@ -226,6 +270,8 @@ def test_tuning_resumes_after_its_finished_trials(site, tmp_path, run):
         ("--harmless", "cow"),
         ("--nuisance", 0),
         ("--alpha", 2),
+        ("--batch", 0),
+        ("--patience", 3),
     ],
 )
 def test_wrong_options_are_refused_before_any_work(option, site, tmp_path, run):
