@@ -1,6 +1,6 @@
 """The first paper's studies, as calls of `daswatch.compare` on a simulated site. It resumes if it is stopped.
 
-python benchmarks/studies.py WORK_FOLDER [--studies unlabelled shares recipes] [--site 1] [--seeds N]
+python benchmarks/studies.py WORK_FOLDER [--studies unlabelled shares alpha recipes] [--site 1] [--seeds N]
 
 The task is the paper's: footsteps against the rest. Site 0 was used to choose the learning rate.
 """
@@ -29,8 +29,6 @@ STRENGTH_DB = (8, 22)
 HARD_SITE = 600_000  # most roads and noise floors make the task too easy to tell methods apart
 
 PAPER = {"preset": "paper", "recipe": "paper", "steps": 250, "learning_rate": 0.015}
-LABELS_ALONE = PAPER | {"method": "supervised", "batch": 16}
-DEFAULT = {"steps": 100, "simulated_scenes": 0}
 STUDIES = {
     # A batch of 100 holds 2 labelled windows. The control has the same batches, and no reconstruction.
     "unlabelled": {
@@ -38,18 +36,18 @@ STUDIES = {
         "share": 0.02,
         "variants": {
             "supervised, batch 2": PAPER | {"method": "supervised", "batch": 2},
-            "supervised, batch 16": LABELS_ALONE,
+            "supervised, batch 16": PAPER | {"method": "supervised", "batch": 16},
             "control": PAPER | {"batch": 100, "alpha": 1},
             "sslae": PAPER | {"batch": 100},
         },
     },
-    "shares": {"seeds": 3, "share": [0.02, 0.1, 1], "variants": {"supervised": LABELS_ALONE}},
+    "shares": PAPER | {"method": ["supervised", "sslae", "frozen"], "share": [0.02, 0.05, 0.1, 0.2, 0.5, 1]},
+    "alpha": PAPER | {"share": 0.1, "alpha": [1, 0.9, 0.5, 0.2, 0.02]},
     "recipes": {
-        "seeds": 3,
         "share": 0.02,
         "variants": {
-            "paper's, supervised": LABELS_ALONE,
-            "default, from the bundled model": DEFAULT | {"start_from": "bundled"},
+            "the paper's": PAPER,
+            "the default": {"start_from": ["scratch", "bundled"], "method": ["supervised", "sslae"], "steps": 300},
         },
     },
 }
@@ -78,7 +76,7 @@ def print_table(comparison):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("work", type=Path)
-    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=list(STUDIES))
+    parser.add_argument("--studies", nargs="+", choices=STUDIES, default=["unlabelled"])
     parser.add_argument("--site", type=int, default=1)
     parser.add_argument("--seeds", type=int)
     arguments = parser.parse_args()

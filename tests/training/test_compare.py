@@ -92,6 +92,7 @@ def test_the_command_writes_tables_and_plots_of_networks_that_learn(tmp_path, ru
     with (tmp_path / "out" / "summary.csv").open() as file:
         rows = list(csv.DictReader(file))
     assert len(rows) == 4 and all(float(row["auc"]) > 0.9 for row in rows)
+    assert [row["labelled"] for row in rows[:2]] == [row["labelled"] for row in rows[2:]]
     plots = {path.stem for path in (tmp_path / "out").glob("*.png")}
     assert plots == {"scores", "by-share", "confusion", "roc", "curves", "psnr"}
 
@@ -150,9 +151,13 @@ def test_the_interval_covers_the_truth_whether_seeds_or_recordings_vary(of_seeds
     covered = []
     for _ in range(600):
         values = of_seeds * rng.normal(size=(4, 1)) + of_recordings * rng.normal(size=(1, 6))
-        estimate = Estimate(values.mean(axis=1), (values.sum(axis=1, keepdims=True) - values) / 5)
+        estimate = Estimate(values.mean(axis=1), (values.sum(axis=1, keepdims=True) - values) / 5, items=10**6)
         covered.append(abs(estimate.mean) < estimate.half_interval)
     assert 0.92 < np.mean(covered) < 0.98
+
+
+def test_a_perfect_score_on_few_items_claims_no_certainty():
+    assert Estimate(np.ones(3), np.ones((3, 4)), items=30).half_interval == pytest.approx(0.1)
 
 
 def test_lists_are_crossed_with_named_variants():

@@ -25,6 +25,7 @@ STYLE = {
     "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
     "font.size": 9,
     "axes.titlesize": 10,
     "legend.frameon": False,

@@ -28,6 +28,7 @@ NEGATIVES_PER_POSITIVE = 4  # a fifth of the paper's windows are positive
 UNLABELLED_PER_LABELLED = 49  # the paper's fewest labels are 2%
 MIN_POSITIVES = 10  # a recording with fewer threats, or none, gives as many negatives as one with so many
 MAX_POSITIVES = 2000  # of one recording, which bounds the time that scoring it takes
+NUDGE = 1e-6  # keeps a place on the very edge of a cell, or of the fibre, from changing sides with rounding
 MAX_GRID = 500_000  # places in one recording at which to look for negative and unlabelled windows
 
 
@@ -211,7 +212,7 @@ def _grid(example: Example, rng: Generator) -> tuple[np.ndarray, np.ndarray]:
 def _row_and_cell(example: Example, times_s: np.ndarray, positions_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     sheet = example.sheet
     rows = np.rint((times_s - sheet.start_s) / ROW_S)
-    cells = np.floor(positions_m / sheet.cell_m + 1e-6) - sheet.first_cell  # the nudge settles a cell's very edge
+    cells = np.floor(positions_m / sheet.cell_m + NUDGE) - sheet.first_cell
     return rows.astype(int), cells.astype(int)
 
 
@@ -219,6 +220,9 @@ def _spots_at(model: Model, example: Example, number: int, times_s: np.ndarray, 
     """A spot for each time and place at which something was recorded."""
     rows, cells = _row_and_cell(example, times_s, positions_m)
     usable = (example.first <= rows) & (rows < example.stop) & (cells >= 0) & (cells < example.sheet.shape[1])
+    if example.recording:  # a wide cell reaches past the last channel, where a model with narrow cells has none
+        layout = example.recording.layout
+        usable &= (layout.first_channel_m - NUDGE <= positions_m) & (positions_m <= layout.last_channel_m + NUDGE)
     usable[usable] = example.sheet.levels[rows[usable], cells[usable], -1] >= 0  # the last plane marks what is missing
     spots = np.empty(usable.sum(), _spot_type(len(model.taught)))
     spots["example"] = number

@@ -16,19 +16,24 @@ from daswatch.training.comparison.variants import Variant
 from daswatch.training.window_scores import BINS, bins_of, rates
 
 MEASURES = {"accuracy": "Accuracy", "f1": "F1", "auc": "AUC"}
+UNSEEN_ERRORS = 3  # the rule of three: a test with no error still allows so many, so no interval is narrower
 MAX_GROUPS = 50  # more recordings than this are left out of the jackknife a group at a time
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """A measure for each seed: `by_seed[seed]`, and `left_out[seed, group]` with each group of recordings left out."""
+    """A measure for each seed: `by_seed[seed]`, and `left_out[seed, group]` with each group of recordings left out.
+
+    `items` is how many windows or clips each seed tested.
+    """
 
     by_seed: np.ndarray
     left_out: np.ndarray
+    items: int
 
     def __sub__(self, other: Estimate) -> Estimate:
         """The paired difference, in which whatever a seed or a recording does to both alike cancels."""
-        return Estimate(self.by_seed - other.by_seed, self.left_out - other.left_out)
+        return Estimate(self.by_seed - other.by_seed, self.left_out - other.left_out, self.items)
 
     @property
     def mean(self) -> float:
@@ -45,10 +50,11 @@ class Estimate:
         of_seeds = self.by_seed.var(ddof=1) / seeds
         of_recordings = (groups - 1) * np.nanvar(self.left_out.mean(axis=0))
         variance = of_seeds + of_recordings
+        least = min(1.0, UNSEEN_ERRORS / self.items)
         if not variance:
-            return 0.0
+            return least
         freedom = variance**2 / (of_seeds**2 / (seeds - 1) + of_recordings**2 / (groups - 1))
-        return float(stats.t.ppf(0.975, freedom) * np.sqrt(variance))
+        return max(least, float(stats.t.ppf(0.975, freedom) * np.sqrt(variance)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +109,8 @@ class Result:
         """One of `MEASURES`. F1 and AUC are means over the classes."""
         counts = self.histograms if measure == "auc" else self.confusion
         whole = counts.sum(axis=1)
-        return Estimate(_measure(measure, whole), _measure(measure, whole[:, None] - counts))
+        left_out = _measure(measure, whole[:, None] - counts)
+        return Estimate(_measure(measure, whole), left_out, items=int(self.confusion[0].sum()))
 
     def by_class(self) -> dict[str, np.ndarray]:
         """Precision, recall, F1 and AUC, each [class], from the counts of all seeds together."""
