@@ -160,6 +160,20 @@ def test_a_perfect_score_on_few_items_claims_no_certainty():
     assert Estimate(np.ones(3), np.ones((3, 4)), items=30).half_interval == pytest.approx(0.1)
 
 
+def test_the_command_line_gives_variants_and_lists_to_the_function(run, monkeypatch):
+    given = {}
+
+    def record(paths, out, labels, **keywords):
+        given.update(keywords)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(daswatch, "compare", record, raising=False)
+    variant = "images: --branch gasf --branch recurrence --no-bilstm --depth=1,2"
+    outcome = run("compare", "clips", "--out", "out", "--share", "0.1,1", "--variant", variant)
+    assert given["variants"] == {"images": {"branches": ["gasf", "recurrence"], "bilstm": False, "depth": [1, 2]}}
+    assert given["share"] == [0.1, 1] and outcome.status == 130 and "same command again" in outcome.err
+
+
 def test_lists_are_crossed_with_named_variants():
     variants = plan_variants({"share": [0.02, 1], "alpha": 0.5}, {"a": {}, "b": {"alpha": [0.1, 1]}}, ["alpha"])
     assert [variant.name for variant in variants][1:3] == ["a, 100% of labels", "b, 2% of labels, alpha 0.1"]

@@ -17,16 +17,17 @@ from daswatch.errors import UsageError
 
 NOT_SETTINGS = ("nuisance_per_km_day", "evidence", "harmless", "seed")
 SETTINGS: dict[str, tuple[Any, str, str, str]] = {
-    name: option for name, option in (TRAINING | CLIP_TRAINING | TRAINING).items() if name not in NOT_SETTINGS
+    name: option for name, option in (TRAINING | CLIP_TRAINING).items() if name not in NOT_SETTINGS
 } | {
     "start_from": (str, "--from", "DIR|bundled|scratch", "The model to start from; by default scratch."),
+    "batch": (int, "--batch", "N", "Crops, windows or clips in each step."),
     "share": (float, "--share", "SHARE", "The share of the training labels to use, such as 0.02."),
 }
-# On the command line each is text, which may hold several values.
-LISTED = {name: (bool if kind is bool else str, *rest) for name, (kind, *rest) in SETTINGS.items()}
+# On the command line a number is text too, so that it may hold several values.
+LISTED = {name: (str if option[0] in (int, float) else option[0], *option[1:]) for name, option in SETTINGS.items()}
 
 
-@with_options(LISTED | {"harmless": TRAINING["harmless"]} | READING)  # type: ignore[arg-type]
+@with_options(LISTED | {"harmless": TRAINING["harmless"]} | READING)
 def compare(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Recordings; without --labels, folders of clips.")],
     out: Annotated[Path, Option(metavar="DIR", help="A folder for the tables and plots.")],
@@ -77,9 +78,9 @@ def compare(
     tell_journal(journal)
 
 
-def _values(name: str, text: str | bool) -> Any:
+def _values(name: str, text: str | bool | list[str]) -> Any:
     kind, flag, *_ = SETTINGS[name]
-    if isinstance(text, bool):
+    if not isinstance(text, str):
         return text
     if name == "bands":
         return parse_bands(text)
@@ -94,14 +95,19 @@ def _variant(text: str) -> tuple[str, dict[str, Any]]:
     """A switch such as --on/--off has two flags, of which the second means False."""
     title, colon, rest = text.partition(":")
     flags = {flag: name for name, option in SETTINGS.items() for flag in option[1].split("/")}
-    settings = {}
+    settings: dict[str, Any] = {}
     try:
         words = [part for word in shlex.split(rest) for part in (word.split("=", 1) if word[:2] == "--" else [word])]
         while words:
             flag = words.pop(0)
-            kind, both, *_ = SETTINGS[flags[flag]]
-            value = flag == both.split("/")[0] if kind is bool else words.pop(0)
-            settings[flags[flag]] = _values(flags[flag], value)
+            name = flags[flag]
+            kind, both, *_ = SETTINGS[name]
+            if kind is bool:
+                settings[name] = flag == both.split("/")[0]
+            elif kind == list[str]:
+                settings.setdefault(name, []).append(words.pop(0))
+            else:
+                settings[name] = _values(name, words.pop(0))
         if not colon or not title.strip():
             raise ValueError(text)
     except UsageError:

@@ -66,7 +66,7 @@ class Recipe:
         when 2% have labels.
         """
         return cls(
-            Schedule(1600, 0.003, "adam"),
+            Schedule(1600, 0.003, "adam", max_gradient_norm=None),
             batch=100,
             alpha=0.5,
             augment=False,
