@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import TABLEAU_COLORS
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from daswatch.training.comparison.statistics import MEASURES, Comparison, Result
 from daswatch.training.comparison.variants import SHARE
@@ -29,8 +30,7 @@ STYLE = {
     "font.size": 9,
     "axes.titlesize": 10,
     "legend.frameon": False,
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":", "-."])
-    * matplotlib.cycler(color=list(TABLEAU_COLORS)),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":", "-."]) * cycler(color=list(TABLEAU_COLORS)),
 }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,7 @@ class ClipStudy:
     def run(self, variant: Variant, fold: Fold, scratch: Path, progress: Callable[[float], None]) -> Outcome:
         options = ClipOptions(**variant.options, seed=fold.seed)
         is_tested = np.isin(self.recordings, fold.tested)
-        untested = [self.clips[number] for number in np.flatnonzero(~is_tested)]
+        untested = list(compress(self.clips, ~is_tested))
         rng = np.random.default_rng(fold.seed)
         kept, validation = (
             [side[number] for number in share_of_each(np.array([clip.label for clip in side]), variant.share, rng)]
@@ -65,7 +66,7 @@ class ClipStudy:
         )
         device = choose_device(options.device)
         model, history = fit_clips(kept, validation, options, device, scratch / "clips.safetensors", progress)
-        scores = judge(model, [self.clips[number] for number in np.flatnonzero(is_tested)])[0]
+        scores = judge(model, list(compress(self.clips, is_tested)))[0]
         return Outcome(
             recordings=self.recordings[is_tested],
             truth=self.truth[is_tested],

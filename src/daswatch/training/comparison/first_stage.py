@@ -112,8 +112,10 @@ class FirstStageStudy:
     def _plan(self, variant: Variant) -> Plan:
         """Unlike `train`, it starts from scratch unless told otherwise, since pre-training hides what methods do."""
         if variant.name not in self._plans:
-            start = variant.options.get("start_from") or SCRATCH
-            options = Options(**variant.options | {"start_from": BUNDLED if start == "bundled" else start})
+            keywords = variant.options
+            start = keywords.get("start_from") or SCRATCH
+            keywords["start_from"] = BUNDLED if start == "bundled" else start
+            options = Options(**keywords)
             choose_device(options.device)
             base = options.load_base()
             if base and (seen := seen_by(base, self.site.labels)):

@@ -102,7 +102,7 @@ class Result:
         counts = self._zeros(2, BINS)
         truth = self.pooled("truth")
         for number, scores in enumerate(self.pooled("scores").T):
-            np.add.at(counts, (*self._cells, number, (truth == number).astype(int), bins_of(scores)), 1)
+            np.add.at(counts[:, :, number], (*self._cells, (truth == number).astype(int), bins_of(scores)), 1)
         return counts
 
     def estimate(self, measure: str) -> Estimate:
