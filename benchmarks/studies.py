@@ -89,3 +89,8 @@ if __name__ == "__main__":
         )
         print(f"\n{name}: {comparison}\n")
         print_table(comparison)
+        if name == "unlabelled":
+            *_, control, sslae = comparison.results
+            for measure in ("accuracy", "auc"):
+                gain = sslae.estimate(measure) - control.estimate(measure)
+                print(f"sslae over the control, {measure}: {gain.mean:+.3f} ± {gain.half_interval:.3f}")
