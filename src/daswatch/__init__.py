@@ -19,6 +19,8 @@ from daswatch.errors import (
 )
 
 if TYPE_CHECKING:
+    from daswatch.batch.arrays import FibreArray, latents, levels, scores
+    from daswatch.batch.compare import compare
     from daswatch.batch.detect import detect
     from daswatch.batch.evaluate import evaluate
     from daswatch.batch.inspection import inspect
@@ -41,17 +43,22 @@ _HOMES = {
     "Block": "types",
     "Detector": "detection.detector",
     "Event": "types",
+    "FibreArray": "batch.arrays",
     "Label": "types",
     "Model": "models.model",
     "backup": "store.backup",
+    "compare": "batch.compare",
     "detect": "batch.detect",
     "evaluate": "batch.evaluate",
     "export": "models.export",
     "inspect": "batch.inspection",
+    "latents": "batch.arrays",
+    "levels": "batch.arrays",
     "load_model": "models.model",
     "read": "io.reading",
     "read_blocks": "io.reading",
     "report": "history.report",
+    "scores": "batch.arrays",
     "sensitivity": "batch.sensitivity",
     "simulate": "batch.simulate",
     "train": "training.train",
@@ -65,6 +72,7 @@ __all__ = [
     "DaswatchWarning",
     "Detector",
     "Event",
+    "FibreArray",
     "InputError",
     "Label",
     "Model",
@@ -73,14 +81,18 @@ __all__ = [
     "OutputError",
     "UsageError",
     "backup",
+    "compare",
     "detect",
     "evaluate",
     "export",
     "inspect",
+    "latents",
+    "levels",
     "load_model",
     "read",
     "read_blocks",
     "report",
+    "scores",
     "sensitivity",
     "simulate",
     "train",
