@@ -18,7 +18,7 @@ from daswatch.simulation.activities import ACTIVITIES
 from daswatch.simulation.corpus import HELD_OUT, trial_scene
 from daswatch.simulation.scene import add_threats
 from daswatch.simulation.threats import plan_threats
-from daswatch.training.event_scores import EventScores, describe, score_events
+from daswatch.training.scoring.event_scores import EventScores, describe, score_events
 from daswatch.types import NAMED_THREATS, THREATS, VEHICLE, Label
 
 SAMPLES = Path(os.environ.get("DASWATCH_SAMPLES", Path(__file__).parents[2] / "shared" / "data"))

@@ -17,10 +17,10 @@ from daswatch.detection.second_stage.analyst import Heard
 from daswatch.models.clip_model import ClipModel
 from daswatch.signal import denoise
 from daswatch.simulation.corpus import alike_scene
-from daswatch.training.clip_training import train_network
-from daswatch.training.loop import Schedule
-from daswatch.training.second_stage import BATCH, SPEC, candidates
-from daswatch.training.variety import SLIGHT
+from daswatch.training.clips.augmentation import SLIGHT
+from daswatch.training.clips.training import train_network
+from daswatch.training.fitting.loop import Schedule
+from daswatch.training.fitting.second_stage import BATCH, SPEC, candidates
 
 SCHEDULE = Schedule(600, 0.005)
 TESTED_SHARE = 0.3

@@ -22,9 +22,9 @@ from daswatch.datasets.cutting import cut_blocks, plan_cuts
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import frame_rms, plan_threats
-from daswatch.training.clip_options import ClipOptions
-from daswatch.training.clip_scores import judge, score_clips
-from daswatch.training.clip_training import fit_clips
+from daswatch.training.clips.options import ClipOptions
+from daswatch.training.clips.scores import judge, score_clips
+from daswatch.training.clips.training import fit_clips
 from daswatch.types import Layout
 
 LAYOUT = Layout(1000, 8, 100)

@@ -23,7 +23,7 @@ from daswatch import Block, Detector, load_model
 from daswatch.features import gpu
 from daswatch.models.devices import detection_gpu
 from daswatch.models.paper import PAPER_FEATURES, PaperSSLAE
-from daswatch.training.clip_options import ClipOptions
+from daswatch.training.clips.options import ClipOptions
 from daswatch.types import EPOCH
 
 RATE_HZ, SPACING_M, LOOP_S, WARM_UP_S, TIMED_S = 1000, 1.6, 20, 20, 40

@@ -23,7 +23,7 @@ from common import busy_fibre, machine
 
 from daswatch import Block
 from daswatch.io.formats.prodml import write_prodml
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.reading import join_blocks
 from daswatch.simulation.plan import plan_scene
 from daswatch.simulation.scene import START, Scene
@@ -252,7 +252,7 @@ def full(folder, disk):
 
 def backlog(folder):
     """The time that a watched folder takes for each file of a backlog, without detection."""
-    hints = Hints(rate_hz=200, spacing_m=5, name_time="%Y%m%dT%H%M%S")
+    read_options = ReadOptions(rate_hz=200, spacing_m=5, name_time="%Y%m%dT%H%M%S")
     rng = np.random.default_rng(0)
     for files in (2000, 100_000):
         (incoming := folder / str(files)).mkdir()
@@ -261,7 +261,7 @@ def backlog(folder):
                 incoming / f"{START + timedelta(seconds=k):%Y%m%dT%H%M%S}.npy",
                 rng.integers(99, size=(200, 8), dtype="i2"),
             )
-        source = FolderSource(incoming, hints, threading.Event())
+        source = FolderSource(incoming, read_options, threading.Event())
         began = time.monotonic()
         while len(source.done) < files:
             source.read(0.2)

@@ -73,13 +73,13 @@ def large_files(names):
         is_slow = form.suffix in (".csv", ".tsv") or name == "npz, compressed"
         block = replace(full, samples=full.samples[:, :100]) if is_slow else full
         folder = Path(tempfile.mkdtemp())
-        hints = {key: value for key, value in form.hints(block).items() if key != "start"}
+        read_options = {key: value for key, value in form.read_options(block).items() if key != "start"}
         path, short = form.write(folder / "long", block), form.write(folder / "short", block.cut(0, 6000))
         repeats = 1 if is_slow else 3
         plain_s = seconds(lambda p=path, f=form: PLAIN[f.suffix](p), repeats)
-        whole_s = seconds(lambda p=path, h=hints: daswatch.read(p, **h), repeats)
-        sliced_s = seconds(lambda p=path, h=hints: sum(1 for _ in daswatch.read_blocks(p, **h)), repeats)
-        peaks = [run_python(STREAM, one, hints)[1] for one in (short, path)]
+        whole_s = seconds(lambda p=path, h=read_options: daswatch.read(p, **h), repeats)
+        sliced_s = seconds(lambda p=path, h=read_options: sum(1 for _ in daswatch.read_blocks(p, **h)), repeats)
+        peaks = [run_python(STREAM, one, read_options)[1] for one in (short, path)]
         print(
             f"| {name} | {size_mb(path):.0f} | {whole_s / plain_s:.2f} | {sliced_s / plain_s:.2f} | "
             f"{peaks[0]:.0f} | {peaks[1]:.0f} |",

@@ -10,7 +10,7 @@ from accuracy import FIRST_SEED
 
 import daswatch
 from daswatch.simulation.corpus import trial_scene
-from daswatch.training.event_scores import EventScores, describe, score_events
+from daswatch.training.scoring.event_scores import EventScores, describe, score_events
 from daswatch.types import THREATS
 
 

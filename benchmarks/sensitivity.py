@@ -24,7 +24,7 @@ from daswatch.simulation.nuisances import Hum
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.shapes import log_uniform
 from daswatch.simulation.site import Site
-from daswatch.training.event_scores import score_events
+from daswatch.training.scoring.event_scores import score_events
 from daswatch.types import THREATS, Layout
 
 LENGTH_M = 300

@@ -17,9 +17,9 @@ from daswatch.batch.simulate import write_scene
 from daswatch.simulation.plan import plan_scene
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.threats import plan_threats
-from daswatch.training.assess import assess
-from daswatch.training.event_scores import EventScores, describe, score_events
-from daswatch.training.examples import is_stored, store_scene, stored_scene
+from daswatch.training.data.examples import is_stored, store_scene, stored_scene
+from daswatch.training.scoring.event_scores import EventScores, describe, score_events
+from daswatch.training.scoring.first_stage import assess
 from daswatch.types import THREATS
 
 LENGTH_M, QUIET_S = 1500, 1200

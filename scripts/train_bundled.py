@@ -39,12 +39,12 @@ from daswatch.simulation.corpus import (
     trial_scene,
     varied_scene,
 )
-from daswatch.training.assess import assess
-from daswatch.training.crops import Cropper, collate, distort, overlay
-from daswatch.training.examples import is_stored, store_scene, stored_scene
-from daswatch.training.loop import Loop, Schedule
-from daswatch.training.objective import joint_loss, with_any_threat
-from daswatch.training.second_stage import SPEC, candidates, fit_second
+from daswatch.training.data.crops import Cropper, collate, distort, overlay
+from daswatch.training.data.examples import is_stored, store_scene, stored_scene
+from daswatch.training.fitting.loop import Loop, Schedule
+from daswatch.training.fitting.objective import joint_loss, with_any_threat
+from daswatch.training.fitting.second_stage import SPEC, candidates, fit_second
+from daswatch.training.scoring.first_stage import assess
 
 SEED = 0
 MISTAKEN = "mistaken"  # the scenes of a run in which the model, as that run starts, raises a nuisance

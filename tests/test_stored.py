@@ -10,10 +10,10 @@ from helpers import at, noise
 
 import daswatch
 from daswatch.io.formats.prodml import write_prodml
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.store import retention
 from daswatch.store.store import Filter, Store
-from daswatch.training.site_data import SiteData
+from daswatch.training.data.site_data import SiteData
 
 FIRST = Path(__file__).parent / "stored" / "1"
 
@@ -30,7 +30,7 @@ def test_a_model_of_version_1_gives_the_scores_that_it_gave():
 
 def test_a_label_table_of_version_1(tmp_path):
     write_prodml(tmp_path / "a.h5", noise())
-    labels = SiteData.open(tmp_path / "a.h5", FIRST / "labels.csv", Hints()).all_labels
+    labels = SiteData.open(tmp_path / "a.h5", FIRST / "labels.csv", ReadOptions()).all_labels
     assert [(one.label, one.start, one.end) for one in labels] == [
         ("background", at(0), at(6)),
         ("footsteps", at(1.5), at(4)),

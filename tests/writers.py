@@ -386,7 +386,7 @@ class Format:
         self.writer(path := stem.with_name(stem.name + self.suffix), block)
         return path
 
-    def hints(self, block):
+    def read_options(self, block):
         known = {
             "rate_hz": block.rate_hz,
             "spacing_m": block.spacing_m,

@@ -1,7 +1,7 @@
 """Classifying short waveforms: cut clips out of recordings, train on them, and score, name or embed others.
 
 Every function that reads files takes the reading options as keywords, and warns of each file that it skips. A caller
-that passes a `journal` finds those files there instead, with all that was assumed.
+that passes a `read_report` finds those files there instead, with all that was assumed.
 """
 
 from __future__ import annotations
@@ -23,15 +23,15 @@ from daswatch.datasets.clips import ABOUT, MIN_SAMPLES, Clip, read_classes, read
 from daswatch.datasets.cutting import class_folder, cut_blocks, plan_cuts
 from daswatch.errors import DaswatchWarning, InputError, OutputError, UsageError
 from daswatch.files import PathLike, check_writable, replacing
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.models.clip_model import ClipModel, load_clip_model
 from daswatch.models.folder import check_model_folder
-from daswatch.training.clip_options import ClipOptions
-from daswatch.training.clip_scores import judge, score_clips
-from daswatch.training.clip_training import train_clips
-from daswatch.training.site_data import SiteData
+from daswatch.training.clips.options import ClipOptions
+from daswatch.training.clips.scores import judge, score_clips
+from daswatch.training.clips.training import train_clips
+from daswatch.training.data.site_data import SiteData
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
 
@@ -76,8 +76,8 @@ def cut(
     seconds: float = 2.5,
     most: int = 20,
     progress: Progress = no_progress,
-    journal: Journal | None = None,
-    **hints: Any,
+    read_report: ReadReport | None = None,
+    **read_options: Any,
 ) -> dict[str, int]:
     """Cut clips out of labelled recordings, and return how many there are of each class, the commonest first.
 
@@ -87,7 +87,7 @@ def cut(
     out = Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise OutputError(f"{out}: is not empty; choose a new or an empty folder")
-    site = SiteData.open(source, labels, Hints.of(hints))
+    site = SiteData.open(source, labels, ReadOptions.of(read_options))
     recordings = [recording for recording, own in site.labels.items() if own]
     if not recordings:
         raise InputError(f"{labels}: has only faults, so there is nothing to cut")
@@ -118,22 +118,28 @@ def cut(
         (draft / ABOUT).write_text(json.dumps({"rate_hz": rate_hz}))
 
     for name in sorted({label.label for label in site.all_labels} - set(counts)):
-        site.journal.notes.append(f"{name} gave no clip: none of its labels is {seconds:g} s long and clear of others")
-        if journal is None:
-            warnings.warn(site.journal.notes[-1], DaswatchWarning, stacklevel=2)
-    with _journal(journal) as told:
-        vars(told).update(vars(site.journal))
+        site.read_report.notes.append(
+            f"{name} gave no clip: none of its labels is {seconds:g} s long and clear of others"
+        )
+        if read_report is None:
+            warnings.warn(site.read_report.notes[-1], DaswatchWarning, stacklevel=2)
+    with _read_report(read_report) as told:
+        vars(told).update(vars(site.read_report))
     return dict(counts.most_common())
 
 
 def read(
-    folder: PathLike, part: Literal["train", "test"] = "train", *, journal: Journal | None = None, **hints: Any
+    folder: PathLike,
+    part: Literal["train", "test"] = "train",
+    *,
+    read_report: ReadReport | None = None,
+    **read_options: Any,
 ) -> list[Clip]:
     """Read the labelled clips in `folder`. If it has the subfolders `train` and `test`, `part` says which to read."""
     if part not in ("train", "test"):
         raise UsageError(f"the part must be train or test, not {part!r}")
-    with _journal(journal) as told:
-        return read_classes(Path(folder), part, Hints.of(hints), told)
+    with _read_report(read_report) as told:
+        return read_classes(Path(folder), part, ReadOptions.of(read_options), told)
 
 
 def train(
@@ -142,7 +148,7 @@ def train(
     *,
     report: PathLike | None = None,
     progress: Progress = no_progress,
-    journal: Journal | None = None,
+    read_report: ReadReport | None = None,
     **options: Any,
 ) -> ClipModel:
     """Train a classifier on all but some held-out recordings. Its `scores` are those on the held-out ones.
@@ -152,7 +158,7 @@ def train(
     of `ClipOptions`, and the reading options.
     """
     names = {field.name for field in fields(ClipOptions)}
-    reading = set(Hints.flags())
+    reading = set(ReadOptions.flags())
     if unknown := sorted(set(options) - names - reading):
         raise UsageError(f"training has no option {', '.join(unknown)}; it has {', '.join(sorted(names))}")
     chosen = ClipOptions(**{name: options.pop(name) for name in names & set(options)})
@@ -160,8 +166,8 @@ def train(
         check_model_folder(Path(out))
     if report:
         check_writable(Path(report))
-    with _journal(journal) as told:
-        labelled = _labelled(clips, "train", Hints.of(options), told)
+    with _read_report(read_report) as told:
+        labelled = _labelled(clips, "train", ReadOptions.of(options), told)
 
     with ExitStack() as stack:
         checkpoint = None
@@ -173,7 +179,7 @@ def train(
             model.save(out)
     if report:
         _write_report(report, model, model.scores, scored, judge(model, scored)[1])
-    if journal is None:
+    if read_report is None:
         _warn(model.scores)
     return model
 
@@ -183,8 +189,8 @@ def evaluate(
     model: ClipModel | PathLike,
     *,
     report: PathLike | None = None,
-    journal: Journal | None = None,
-    **hints: Any,
+    read_report: ReadReport | None = None,
+    **read_options: Any,
 ) -> dict[str, Any]:
     """Score a classifier on labelled clips, as `clips evaluate --json` prints it.
 
@@ -194,8 +200,8 @@ def evaluate(
     if report:
         check_writable(Path(report))
     model = load_clip_model(model)
-    with _journal(journal) as told:
-        labelled = _labelled(clips, "test", _with_default_rate(Hints.of(hints), model, told), told)
+    with _read_report(read_report) as told:
+        labelled = _labelled(clips, "test", _with_default_rate(ReadOptions.of(read_options), model, told), told)
     scores, values = judge(model, labelled)
     summary = score_clips(model, labelled, scores)
     summary["on"] = f"the clips in {clips}" if isinstance(clips, str | os.PathLike) else "the clips given"
@@ -206,7 +212,7 @@ def evaluate(
         )
     if report:
         _write_report(report, model, summary, labelled, values)
-    if journal is None:
+    if read_report is None:
         _warn(summary)
     return summary
 
@@ -215,15 +221,15 @@ def predict(
     clips: PathLike | Clip | Sequence[PathLike | Clip],
     model: ClipModel | PathLike,
     *,
-    journal: Journal | None = None,
-    **hints: Any,
+    read_report: ReadReport | None = None,
+    **read_options: Any,
 ) -> list[dict[str, Any]]:
     """Name each clip, as `clips predict --json` prints it: its `path`, `class`, `score` and every class's `scores`.
 
     `clips` is a file, a folder, a clip, or a list of these. `model` is a classifier or its folder.
     """
-    with _journal(journal) as told:
-        found = embeddings(clips, model, journal=told, **hints)
+    with _read_report(read_report) as told:
+        found = embeddings(clips, model, read_report=told, **read_options)
     return [
         {
             "path": name,
@@ -240,8 +246,8 @@ def embeddings(
     model: ClipModel | PathLike,
     *,
     out: PathLike | None = None,
-    journal: Journal | None = None,
-    **hints: Any,
+    read_report: ReadReport | None = None,
+    **read_options: Any,
 ) -> Embeddings:
     """Give each clip's last hidden layer and scores as arrays, in the order of the clips.
 
@@ -255,8 +261,8 @@ def embeddings(
     model = load_clip_model(model)
     found: list[Clip] = []
     sources = [clips] if isinstance(clips, str | os.PathLike | Clip) else _listed(clips, (Clip, str, os.PathLike))
-    with _journal(journal) as told:
-        reading = _with_default_rate(Hints.of(hints), model, told)
+    with _read_report(read_report) as told:
+        reading = _with_default_rate(ReadOptions.of(read_options), model, told)
         for source in sources:
             found += [source] if isinstance(source, Clip) else read_unlabelled(Path(source), reading, told)
         if not found:
@@ -272,12 +278,12 @@ def embeddings(
 
 
 @contextmanager
-def _journal(given: Journal | None) -> Iterator[Journal]:
-    """Yield the caller's journal; or else a new one, whose skipped files become warnings."""
-    journal = Journal() if given is None else given
-    yield journal
+def _read_report(given: ReadReport | None) -> Iterator[ReadReport]:
+    """Yield the caller's read report; or else a new one, whose skipped files become warnings."""
+    read_report = ReadReport() if given is None else given
+    yield read_report
     if given is None:
-        journal.warn()
+        read_report.warn()
 
 
 def _warn(summary: dict[str, Any]) -> None:
@@ -295,21 +301,23 @@ def _listed(clips: Any, kinds: tuple[type, ...]) -> list[Any]:
     return listed
 
 
-def _labelled(clips: PathLike | Sequence[Clip], part: str, hints: Hints, journal: Journal) -> list[Clip]:
+def _labelled(
+    clips: PathLike | Sequence[Clip], part: str, read_options: ReadOptions, read_report: ReadReport
+) -> list[Clip]:
     if isinstance(clips, str | os.PathLike):
-        return read_classes(Path(clips), part, hints, journal)
+        return read_classes(Path(clips), part, read_options, read_report)
     listed = _listed(clips, (Clip,))
     if bare := sum(not clip.label for clip in listed):
         raise InputError(f"{bare} of the {len(listed)} clips have no label")
     return listed
 
 
-def _with_default_rate(hints: Hints, model: ClipModel, journal: Journal) -> Hints:
-    if hints.rate_hz:
-        return hints
+def _with_default_rate(read_options: ReadOptions, model: ClipModel, read_report: ReadReport) -> ReadOptions:
+    if read_options.rate_hz:
+        return read_options
     rate_hz = model.trained_on.get("rate_hz", model.spec.rate_hz)
-    journal.assume(f"clips that state no rate are at {rate_hz:g} Hz, as in training (else pass --rate)")
-    return replace(hints, rate_hz=rate_hz)
+    read_report.assume(f"clips that state no rate are at {rate_hz:g} Hz, as in training (else pass --rate)")
+    return replace(read_options, rate_hz=rate_hz)
 
 
 def _write_report(

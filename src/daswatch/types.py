@@ -239,7 +239,8 @@ class Label:
 
     def during(self, start: datetime, end: datetime) -> Label:
         """The part of the track between two times, which must overlap it."""
-        start, end = max(start, self.start), min(end, self.end)
+        start = max(start, self.start)
+        end = min(end, self.end)
         first_m, last_m = self.position_at(np.array([start.timestamp(), end.timestamp()])).tolist()
         return replace(self, start=start, end=end, position_m=first_m, end_position_m=last_m)
 

@@ -7,7 +7,7 @@ import writers
 from helpers import noise
 
 import daswatch
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.traces import read_traces
 from daswatch.signal import denoise
 
@@ -27,7 +27,7 @@ def test_a_single_trace_in_any_format(suffix, tmp_path, run):
         run("denoise", tmp_path / f"in{suffix}", "--out", tmp_path / f"out{suffix}", "--method", "vmd-swttv").status
         == 0
     )
-    found = read_traces(tmp_path / f"out{suffix}", Hints()).samples
+    found = read_traces(tmp_path / f"out{suffix}", ReadOptions()).samples
     np.testing.assert_allclose(found, denoise(TRACE, "vmd-swttv")[:, None], atol=1e-5)
 
 

@@ -10,10 +10,10 @@ from playwright.sync_api import expect
 from sites import write_files
 
 from daswatch.console import archive, browsing, shelf
-from daswatch.console.label_book import LabelBook, id_of
+from daswatch.console.label_store import LabelStore, id_of
 from daswatch.console.labelling import Labelling
-from daswatch.io.hints import Hints
-from daswatch.training.site_data import SiteData
+from daswatch.io.read_options import ReadOptions
+from daswatch.training.data.site_data import SiteData
 from daswatch.types import Label, iso
 
 
@@ -45,7 +45,7 @@ def test_labels_outlive_their_files_and_the_download_trains_as_it_is(console):
     walker, quiet = client.get("/api/labels").json()
     assert (walker["recording"], walker["kept"]) == (None, True)
     (table := console.folder / "download.csv").write_text(client.get("/api/labels.csv").text)
-    site = SiteData.open(console.folder / "in", table, Hints(), with_named_files=True)
+    site = SiteData.open(console.folder / "in", table, ReadOptions(), with_named_files=True)
     taught = [{label.label for label in labels} for labels in site.labels.values()]
     assert set().union(*taught) == {"footsteps", "background", "hammering"}
     assert all("footsteps" in names for names in taught if "background" in names)
@@ -59,12 +59,12 @@ def test_a_background_box_spares_what_was_closed_as_real_and_an_edited_row_keeps
     client.post(f"/api/alarms/{client.get('/api/alarms?class=hammering').json()[0]['id']}", json={"action": "real"})
     client.post("/api/labels", json=track(recording, "background") | {"width_m": 380})
     client.post("/api/labels", json=track(recording, "digging", 2, 9) | {"position_m": 111, "end_position_m": 112})
-    book = console.folder / "north-labels.csv"
-    book.write_text(book.read_text().replace("198.0", "196.5").replace("112.0", "1120"))
+    label_store = console.folder / "north-labels.csv"
+    label_store.write_text(label_store.read_text().replace("198.0", "196.5").replace("112.0", "1120"))
     assert [row["kept"] for row in client.get("/api/labels").json()] == [True, False]
     assert "1120 m is outside the fibre" in client.get("/api/labels/problems").json()[0]
     (table := console.folder / "download.csv").write_text(client.get("/api/labels.csv").text)
-    site = SiteData.open([], table, Hints(), with_named_files=True)
+    site = SiteData.open([], table, ReadOptions(), with_named_files=True)
     assert {"background", "hammering"} in [{label.label for label in labels} for labels in site.labels.values()]
 
 
@@ -84,7 +84,7 @@ def test_two_fibres_share_no_labels_and_a_bad_row_breaks_nothing(start, tmp_path
         assert len(client.get("/api/labels/problems").json()) == 2
         assert client.get("/api/models").json()["labels"]["footsteps"] == 1
     (table := tmp_path / "east.csv").write_text(f"file,class\n{tmp_path}/east/part0.h5,background")
-    site = SiteData.open(tmp_path / "west", table, Hints(), with_named_files=True)
+    site = SiteData.open(tmp_path / "west", table, ReadOptions(), with_named_files=True)
     assert [label.file for label in site.all_labels] == [f"{tmp_path}/east/part0.h5"]
 
 
@@ -94,12 +94,12 @@ def test_a_change_leaves_the_rest_of_the_table_as_it_was(tmp_path, delimiter, pl
     lines = [["File", "Class", "Start", "End", "Position", "Who"], line, line, [*line, "a stray cell"]]
     with (path := tmp_path / "labels.csv").open("w", newline="", encoding="utf-8-sig") as file:
         csv.writer(file, delimiter=delimiter).writerows(lines)
-    book = LabelBook(path, tmp_path / "samples")
-    book.remove(id_of(book.read().entries[0].label, None))
+    label_store = LabelStore(path, tmp_path / "samples")
+    label_store.remove(id_of(label_store.read().entries[0].label, None))
     new = Label("=fencing", at(1), at(5), 7.5, 7.5, file="b.h5")
-    book.add(new, None)
+    label_store.add(new, None)
     after = list(csv.reader(io.StringIO(path.read_text()), delimiter=delimiter))
-    assert after[0][:6] == lines[0] and after[1:3] == lines[2:] and book.read().entries[-1].label == new
+    assert after[0][:6] == lines[0] and after[1:3] == lines[2:] and label_store.read().entries[-1].label == new
 
 
 def test_the_queue_leaves_out_what_is_judged_and_enter_belongs_to_the_focus(page, console, monkeypatch):

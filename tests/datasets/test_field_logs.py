@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from daswatch import InputError
 from daswatch.datasets.labels import read_labels
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import open_recordings
 from daswatch.io.tables.sheets import decoded
 
@@ -28,9 +28,11 @@ def read(path, text=None, starts_s=(0,), **options):
     if text is not None:
         path.write_text(text, encoding="utf-8")
     blocks = [replace(noise(360, 100, 1, 20, 0), start=at(start_s)) for start_s in starts_s]
-    journal = Journal()
-    labels = read_labels(path, open_recordings(blocks, Hints(), Journal()), Hints(**options), journal)
-    return [label for own in labels.values() for label in own], " ".join(journal.notes)
+    read_report = ReadReport()
+    labels = read_labels(
+        path, open_recordings(blocks, ReadOptions(), ReadReport()), ReadOptions(**options), read_report
+    )
+    return [label for own in labels.values() for label in own], " ".join(read_report.notes)
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from daswatch.datasets.labels import read_labels
 from daswatch.datasets.sheets import Sheet
 from daswatch.datasets.targets import FULL, UNLABELLED, background_of, draw_targets, target_shape
 from daswatch.features.grid import FeatureSpec
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import open_recordings
 from daswatch.io.tables import numbers
 
@@ -27,14 +27,14 @@ def site(tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
     for k, name in enumerate(["a.h5", "=b.h5"]):
         writers.prodml(folder / name, replace(noise(60, 100, 100, 20, 0, seed=k), start=at(60 * k)))
-    return folder, open_recordings(folder, Hints(), Journal())
+    return folder, open_recordings(folder, ReadOptions(), ReadReport())
 
 
-def read(site, text, name="labels.csv", **hints):
+def read(site, text, name="labels.csv", **read_options):
     folder, recordings = site
     if text is not None:
         (folder / name).write_text(text, encoding="utf-8", newline="")
-    (labels,) = read_labels(folder / name, recordings, Hints(**hints), Journal()).values()
+    (labels,) = read_labels(folder / name, recordings, ReadOptions(**read_options), ReadReport()).values()
     return [(one.label, one.start, one.end, one.position_m, one.end_position_m) for one in labels]
 
 

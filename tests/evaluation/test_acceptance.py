@@ -6,7 +6,7 @@ import pytest
 from sites import site_file, write_files
 
 import daswatch
-from daswatch.training.bounds import binomial_lower, counted_share, trials_to_reach
+from daswatch.training.scoring.bounds import binomial_lower, counted_share, trials_to_reach
 
 SITE = """route = "route.csv"
 timezone = "Europe/Oslo"

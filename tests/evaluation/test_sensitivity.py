@@ -9,8 +9,8 @@ from sites import site_file, write_files
 import daswatch
 from daswatch.evaluation.reference import Measured, Reference, measure
 from daswatch.evaluation.sensitivity import quiet_db
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import open_recordings
 
 
@@ -37,7 +37,7 @@ def test_fibre_beyond_a_cut_is_quiet_and_hears_nothing(tmp_path):
 
 
 def test_a_staged_trial_is_measured_at_its_strength_and_sets_the_reference_near_it(scene, recording):
-    recordings = open_recordings(recording, Hints(), Journal())
+    recordings = open_recordings(recording, ReadOptions(), ReadReport())
     level_db = quiet_db(recordings)
     trials = [measure(label, recordings[0], level_db) for label in scene.labels]
     assert [trial.strength_db + level_db for trial in trials] == pytest.approx([20, 20], abs=4)

@@ -33,7 +33,7 @@ def plain(path, units=None, **arrays):
 
 
 def gaps_s(found):
-    return [((gap.start - at(0)).total_seconds(), gap.duration_s) for gap in found.journal.gaps]
+    return [((gap.start - at(0)).total_seconds(), gap.duration_s) for gap in found.read_report.gaps]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_a_unit_beats_an_option_and_an_option_beats_a_guess(axis, unit, options,
     found = daswatch.inspect(plain(tmp_path / "a.h5", unit and {"distance": unit}, **axis), rate_hz=200, **options)
     layout = found.recordings[0].layout
     assert (layout.spacing_m, layout.first_channel_m) == (spacing_m, first_m)
-    assert said in " ".join(found.journal.assumptions)
+    assert said in " ".join(found.read_report.assumptions)
 
 
 def test_channel_numbers_are_never_metres(tmp_path):
@@ -147,7 +147,7 @@ def test_a_csv_s_times_are_no_channel_whatever_they_are_called(heading, row, tmp
 def test_dropped_samples_show_among_stamps_that_jitter(tmp_path):
     times_s = (STEPS + STEPS // 100) / 200 + np.random.default_rng(0).uniform(-3e-4, 3e-4, len(STEPS))
     found = daswatch.inspect(plain(tmp_path / "a.h5", **{"axes/unix_time": at(0).timestamp() + times_s}), spacing_m=1)
-    assert len(found.journal.gaps) == 11
+    assert len(found.read_report.gaps) == 11
 
 
 def test_one_late_stamp_is_no_gap():

@@ -11,10 +11,10 @@ from daswatch import InputError, UsageError
 LAYOUT = {"rate_hz": 200, "spacing_m": 2}
 
 
-def starts(folder, names, duration_s=10, **hints):
+def starts(folder, names, duration_s=10, **read_options):
     for k, name in enumerate(names):
         np.save(folder / name, noise(duration_s, seed=k).samples)
-    return [datetime.fromisoformat(row["start"]) for row in daswatch.inspect(folder, **LAYOUT, **hints).files()]
+    return [datetime.fromisoformat(row["start"]) for row in daswatch.inspect(folder, **LAYOUT, **read_options).files()]
 
 
 def test_every_assumption_is_printed(tmp_path, run):
@@ -57,11 +57,11 @@ def test_an_hour_that_the_clocks_repeat_is_refused(tmp_path):
 def test_the_file_wins_over_an_option_and_says_so(tmp_path):
     writers.prodml(tmp_path / "a.h5", noise())
     result = daswatch.inspect(tmp_path, rate_hz=500)
-    assert result.files()[0]["rate_hz"] == 200 and "not the 500 of --rate" in result.journal.assumptions[0]
+    assert result.files()[0]["rate_hz"] == 200 and "not the 500 of --rate" in result.read_report.assumptions[0]
 
 
 @pytest.mark.parametrize(
-    "hints",
+    "read_options",
     [
         {"rate_hz": 0},
         {"rate_hz": 2e5},
@@ -75,9 +75,9 @@ def test_the_file_wins_over_an_option_and_says_so(tmp_path):
         {"timezone": "Mars"},
     ],
 )
-def test_senseless_options_are_wrong_usage(hints):
+def test_senseless_options_are_wrong_usage(read_options):
     with pytest.raises(UsageError):
-        daswatch.read(noise(), **hints)
+        daswatch.read(noise(), **read_options)
 
 
 @pytest.mark.parametrize(

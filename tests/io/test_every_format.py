@@ -30,7 +30,7 @@ def block():
 
 
 def test_samples_and_axes_come_back(form, block, tmp_path):
-    found = daswatch.read(form.write(tmp_path / "a", block), **form.hints(block))
+    found = daswatch.read(form.write(tmp_path / "a", block), **form.read_options(block))
     np.testing.assert_allclose(found.samples, block.samples, rtol=1e-6)
     assert (found.rate_hz, found.start) == (block.rate_hz, block.start)
     assert (found.spacing_m, found.first_channel_m) == pytest.approx((block.spacing_m, block.first_channel_m))
@@ -40,7 +40,7 @@ def test_slices_add_up_to_the_whole(form, block, tmp_path, monkeypatch):
     path = form.write(tmp_path / "a", block)
     monkeypatch.setattr(recordings, "BLOCK_BYTES", 7001)
     monkeypatch.setattr(recordings, "MAX_GRAIN_BYTES", 15_000)
-    blocks = list(daswatch.read_blocks(path, **form.hints(block)))
+    blocks = list(daswatch.read_blocks(path, **form.read_options(block)))
     assert len(blocks) > 3
     np.testing.assert_allclose(np.concatenate([one.samples for one in blocks]), block.samples, rtol=1e-6)
     assert [one.start for one in blocks[1:]] == [one.end for one in blocks[:-1]]
@@ -50,7 +50,7 @@ def test_consecutive_files_are_one_recording(form, block, tmp_path):
     for k, name in enumerate(["part9", "part10", "part11"]):
         form.write(tmp_path / name, block.cut(400 * k, 400 * (k + 1)))
     before = sorted(tmp_path.iterdir())
-    found = daswatch.read(tmp_path, **form.hints(block))
+    found = daswatch.read(tmp_path, **form.read_options(block))
     np.testing.assert_allclose(found.samples, block.samples, rtol=1e-6)
     assert found.end == at(6)
     assert sorted(tmp_path.iterdir()) == before
@@ -83,10 +83,10 @@ def test_a_file_that_is_cut_short_gives_its_whole_samples_or_is_named(name, tmp_
     first_of_the_samples(path).write_bytes(data[:kept])
     if name not in SURVIVE_A_CUT:
         with pytest.raises(daswatch.InputError, match=r"^\S*cut\.\w+: is (damaged or )?truncated[^\n]+$"):
-            daswatch.read(path, **form.hints(block))
+            daswatch.read(path, **form.read_options(block))
         return
     with pytest.warns(daswatch.DaswatchWarning, match=r"cut\.\w+ is cut short"):
-        found = daswatch.read(path, **form.hints(block))
+        found = daswatch.read(path, **form.read_options(block))
     assert 400 < len(found.samples) < 900 and found.start == block.start
     np.testing.assert_allclose(found.samples, block.samples[: len(found.samples)], rtol=1e-6)
 
@@ -99,7 +99,7 @@ def test_a_damaged_header_gives_a_result_or_a_clear_error(form, block, tmp_path)
         first_of_the_samples(path).write_bytes(data[:first] + bytes(40) + data[first + 40 :])
         try:
             with warnings.catch_warnings(action="ignore"):
-                assert daswatch.read(path, **form.hints(block)).samples.ndim == 2
+                assert daswatch.read(path, **form.read_options(block)).samples.ndim == 2
         except daswatch.InputError as error:
             assert str(error).startswith(str(path))
 
@@ -109,12 +109,12 @@ def test_nothing_is_unpickled(form, block, tmp_path, monkeypatch):
     calls = []
     for name in ("load", "loads"):
         monkeypatch.setattr(pickle, name, lambda *arguments, **options: calls.append(arguments))
-    daswatch.read(path, **form.hints(block))
+    daswatch.read(path, **form.read_options(block))
     assert not calls
 
 
 def test_a_bad_channel_is_marked(form, block, tmp_path):
     samples = block.samples.copy()
     samples[:, 3] = 7
-    found = daswatch.read(form.write(tmp_path / "a", replace(block, samples=samples)), **form.hints(block))
+    found = daswatch.read(form.write(tmp_path / "a", replace(block, samples=samples)), **form.read_options(block))
     assert np.flatnonzero(found.bad_channels).tolist() == [3]

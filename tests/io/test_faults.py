@@ -32,10 +32,10 @@ TENS = [(first, first + 10) for first in range(0, 50, 10)]
 
 def test_channel_major_samples(recording, expected, tmp_path):
     np.save(tmp_path / "a.npy", np.ascontiguousarray(recording.samples.T))
-    hints = {"rate_hz": 200, "spacing_m": 3.2, "start": recording.start}
-    assert_same_events(threats(daswatch.detect(tmp_path / "a.npy", axes="channel,time", **hints)), expected)
+    read_options = {"rate_hz": 200, "spacing_m": 3.2, "start": recording.start}
+    assert_same_events(threats(daswatch.detect(tmp_path / "a.npy", axes="channel,time", **read_options)), expected)
     with pytest.raises(NotExaminedError, match="--axes channel,time"):
-        daswatch.detect(tmp_path / "a.npy", **hints)
+        daswatch.detect(tmp_path / "a.npy", **read_options)
 
 
 def test_distances_in_feet(recording, expected, tmp_path):
@@ -161,7 +161,7 @@ def test_timestamps_that_jitter_or_drift(late_s, recording, expected, tmp_path):
     write_parts(tmp_path, recording, TENS, late_s)
     found = daswatch.detect(tmp_path)
     assert_same_events(threats(found), expected)
-    assert not found.coverage.caveats() and not found.coverage.journal.notes
+    assert not found.coverage.caveats() and not found.coverage.read_report.notes
     np.testing.assert_array_equal(daswatch.read(tmp_path).samples, recording.samples)
 
 
@@ -183,7 +183,7 @@ def test_overlaps_and_duplicates_are_used_once(spans, recording, tmp_path):
     np.testing.assert_array_equal(daswatch.read(tmp_path).samples, recording.samples)
     found = daswatch.detect(tmp_path)
     assert found.coverage.complete and found.coverage.parts[0].examined_s == 50
-    assert all(any(word in note for note in found.coverage.journal.notes) for word in ("overlaps", "duplicate"))
+    assert all(any(word in note for note in found.coverage.read_report.notes) for word in ("overlaps", "duplicate"))
 
 
 @pytest.mark.parametrize("later_s", [0, 3.5])
@@ -199,7 +199,7 @@ def test_a_gap_is_reported_and_its_edges_are_no_event(tmp_path):
     write_parts(tmp_path, drifting, [(0, 15), (17, 30), (33, 36), (38, 60)])
     found = daswatch.detect(tmp_path)
     assert found == []
-    assert [gap.duration_s for gap in found.coverage.journal.gaps] == [2, 3, 2]
+    assert [gap.duration_s for gap in found.coverage.read_report.gaps] == [2, 3, 2]
     assert "3 s lies between gaps" in found.coverage.caveats()[-1]
     with pytest.warns(DaswatchWarning, match="filled with NaN"):
         joined = daswatch.read(tmp_path)
@@ -225,7 +225,7 @@ def test_a_change_of_layout_starts_a_new_recording(change, tmp_path):
     for k, options in enumerate([{}, change, {}]):
         writers.prodml(tmp_path / f"{k}.h5", replace(noise(seed=k, **options), start=at(6 * k)))
     coverage = daswatch.detect(tmp_path).coverage
-    assert len(coverage.parts) == 3 and "starts a new recording" in coverage.journal.notes[0]
+    assert len(coverage.parts) == 3 and "starts a new recording" in coverage.read_report.notes[0]
     with pytest.raises(InputError, match="3 recordings"):
         daswatch.read(tmp_path)
 

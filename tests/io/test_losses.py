@@ -16,7 +16,7 @@ from helpers import assert_same_events, at, noise, threats
 import daswatch
 from daswatch import DaswatchWarning, InputError
 from daswatch.io.formats import prodml
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.sources import folder
 
 
@@ -37,7 +37,7 @@ def test_a_cut_and_the_wait_for_the_next_file_are_one_gap(tmp_path):
     for k in range(2):
         writers.prodml(tmp_path / f"{k}.h5", replace(noise(seed=k), start=at(20 * k)))
     cut(tmp_path / "0.h5", 0.6)
-    (gap,) = daswatch.inspect(tmp_path).journal.gaps
+    (gap,) = daswatch.inspect(tmp_path).read_report.gaps
     assert gap.is_cut and at(2) < gap.start < at(4) and gap.end == at(20)
 
 
@@ -102,7 +102,7 @@ def test_a_watched_folder_keeps_undated_files_in_their_places_around_one_that_is
     for k in range(3):
         np.save(tmp_path / f"{k}.npy", noise(seed=k).samples)
     cut(tmp_path / "1.npy", 0.5)
-    source = folder.FolderSource(tmp_path, Hints(200, 1, start=at(0)), threading.Event())
+    source = folder.FolderSource(tmp_path, ReadOptions(200, 1, start=at(0)), threading.Event())
     blocks = [source.read(30).block for _ in range(3)]
     assert [(block.start, round(block.duration_s)) for block in blocks] == [(at(0), 6), (at(6), 3), (at(12), 6)]
 

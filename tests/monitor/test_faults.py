@@ -226,17 +226,17 @@ def test_a_short_late_file_alarms_at_once(tmp_path, recording, scene):
 def test_local_names_in_the_repeated_hour_are_settled_by_their_order(tmp_path, is_live):
     block = replace(noise(80), start=datetime(2026, 10, 25, 0, 59, 20, tzinfo=UTC))
     (tmp_path / "in").mkdir()
-    hints = {"rate_hz": 200, "spacing_m": 2.5, "name_time": "%Y%m%d_%H%M%S", "timezone": "Europe/Oslo"}
+    read_options = {"rate_hz": 200, "spacing_m": 2.5, "name_time": "%Y%m%d_%H%M%S", "timezone": "Europe/Oslo"}
     for first in range(0, 16_000, 2000):
         part = block.cut(first, first + 2000)
         np.save(tmp_path / "in" / f"{part.start.astimezone(ZoneInfo('Europe/Oslo')):%Y%m%d_%H%M%S}.npy", part.samples)
         time.sleep(0.012)
     if not is_live:
-        found = daswatch.read(tmp_path / "in", **hints)
+        found = daswatch.read(tmp_path / "in", **read_options)
         assert found.start == block.start and np.array_equal(found.samples, block.samples)
         return
     with running(
-        site_file(tmp_path, FOLDER + "".join(f"{key} = {value!r}\n" for key, value in hints.items()))
+        site_file(tmp_path, FOLDER + "".join(f"{key} = {value!r}\n" for key, value in read_options.items()))
     ) as monitor:
         wait_for(lambda: monitor.fibres[0].now == block.end)
     assert monitor.fibres[0].examined_s == 80 and not stored(tmp_path)

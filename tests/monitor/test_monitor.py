@@ -209,8 +209,8 @@ def test_bare_arrays_take_their_times_from_their_names(tmp_path, longer, wanted)
     (tmp_path / "in").mkdir()
     for k in range(9):
         np.save(tmp_path / "in" / f"{at(10 * k):%H%M%S}.npy", longer.samples[2000 * k :][:2000])
-    hints = 'rate_hz = 200\nspacing_m = 3.2\nname_time = "%H%M%S"\nstart = 2026-03-14T00:00:00Z'
-    with running(site_file(tmp_path, FOLDER + hints)) as monitor:
+    read_options = 'rate_hz = 200\nspacing_m = 3.2\nname_time = "%H%M%S"\nstart = 2026-03-14T00:00:00Z'
+    with running(site_file(tmp_path, FOLDER + read_options)) as monitor:
         examined(monitor, 90)
     assert tracks(stored(tmp_path)) == wanted
 

@@ -83,7 +83,7 @@ def test_a_check_lists_what_is_silent_and_questions_slips(run, tmp_path):
 
 def test_a_name_that_says_it_is_in_utc_is(tmp_path):
     site = load_site(site_file(tmp_path, f'timezone = "Europe/Oslo"\n{SOURCE}name_time = "%Y%m%dT%H%M%SZ"'))
-    assert "timezone" not in site.hints
+    assert "timezone" not in site.read_options
 
 
 def test_a_file_from_notepad_reads_and_its_paths_are_beside_it(tmp_path):

@@ -11,14 +11,14 @@ import torch
 
 import daswatch
 from daswatch.datasets.clips import Clip, read_classes
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.models.clip_model import ARCHITECTURES, ClipModel, ClipSpec, load_clip_model
 from daswatch.models.grt import GRT, GrtSpec
-from daswatch.training.clip_options import ClipOptions
-from daswatch.training.clip_scores import judge
-from daswatch.training.clip_training import fit_clips, split_clips
-from daswatch.training.window_scores import RATES
+from daswatch.training.clips.options import ClipOptions
+from daswatch.training.clips.scores import judge
+from daswatch.training.clips.training import fit_clips, split_clips
+from daswatch.training.scoring.window_scores import RATES
 
 NAMES = {"嗡嗡": 0.1, "=свист <b>": 1.5}
 # Three samples of a tone, as release 0.1.0 fed them to a network after each denoiser.
@@ -39,10 +39,10 @@ def tone(name, seed, length=300, rate_hz=1000):
     )
 
 
-def read(folder, **hints):
-    journal = Journal()
-    clips = read_classes(folder, "train", Hints(**hints), journal)
-    assert not journal.problems
+def read(folder, **read_options):
+    read_report = ReadReport()
+    clips = read_classes(folder, "train", ReadOptions(**read_options), read_report)
+    assert not read_report.problems
     return clips
 
 

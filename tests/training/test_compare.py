@@ -12,15 +12,15 @@ import torch
 import daswatch
 from daswatch.batch import compare as comparing
 from daswatch.clips import Clip
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.training.comparison import first_stage
 from daswatch.training.comparison.runs import deal_folds
 from daswatch.training.comparison.statistics import Estimate
 from daswatch.training.comparison.variants import plan_variants
-from daswatch.training.objective import plain_cross_entropy
-from daswatch.training.site_data import SiteData
+from daswatch.training.data.site_data import SiteData
+from daswatch.training.data.windows import Windows
+from daswatch.training.fitting.objective import plain_cross_entropy
 from daswatch.training.starting_point import classes_for, starting_model
-from daswatch.training.windows import Windows
 from daswatch.types import no_progress
 
 QUICK = {"preset": "paper", "recipe": "paper", "steps": 2, "batch": 4, "seeds": 2, "folds": 2}
@@ -184,7 +184,7 @@ def test_the_papers_windows_are_fixed_and_keep_only_their_share_of_labels(tmp_pa
     blocks, labels = days(1, 600)
     labels[0] = replace(labels[0], end=labels[0].start + timedelta(seconds=120))
     model = starting_model(classes_for(labels, None, ()), None, "paper", None, 0)
-    windows = Windows.choose(model, SiteData.open(blocks, labels, Hints()).examples(model, tmp_path, no_progress))
+    windows = Windows.choose(model, SiteData.open(blocks, labels, ReadOptions()).examples(model, tmp_path, no_progress))
     assert np.unique(windows.names(), return_counts=True)[1].tolist() == [200, 50]
     rng = np.random.default_rng(0)
     few = windows.with_share(0.02, rng)

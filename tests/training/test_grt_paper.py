@@ -12,8 +12,8 @@ from daswatch import signal
 from daswatch.clips import Clip, ClipOptions
 from daswatch.models.grt import GRT, PAPER_GRT, ImageBranch, PaperBlock
 from daswatch.models.long_gru import last_state
-from daswatch.training.clip_batches import Batches
-from daswatch.training.loop import Loop
+from daswatch.training.clips.batches import Batches
+from daswatch.training.fitting.loop import Loop
 
 CLIPS = [Clip("", "", "", np.zeros((1, 9000)), 1000)]
 

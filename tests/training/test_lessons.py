@@ -5,7 +5,7 @@ import daswatch
 from daswatch.datasets.targets import FULL, TARGET_ROWS, UNLABELLED
 from daswatch.features.grid import ROW_S
 from daswatch.simulation import trials
-from daswatch.training.examples import store_scene, stored_scene
+from daswatch.training.data.examples import store_scene, stored_scene
 from daswatch.types import STRIKE
 
 

@@ -9,8 +9,8 @@ from scipy import stats
 import daswatch
 from daswatch import Event, Label
 from daswatch.training.calibration import calibrate
-from daswatch.training.event_scores import EventScores, Outcome, score_events
-from daswatch.training.window_scores import BINS, bins_of, with_intervals
+from daswatch.training.scoring.event_scores import EventScores, Outcome, score_events
+from daswatch.training.scoring.window_scores import BINS, bins_of, with_intervals
 from daswatch.types import THREATS
 
 DIG = Label("digging", at(10), at(70), 500, 500)

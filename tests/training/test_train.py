@@ -10,13 +10,13 @@ from helpers import threats, whole
 
 import daswatch
 from daswatch.io.formats.prodml import write_prodml
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.models.model import Advice
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import Threat
-from daswatch.training.site_data import SiteData
-from daswatch.training.split import split
+from daswatch.training.data.site_data import SiteData
+from daswatch.training.data.split import split
 from daswatch.training.train import Job
 from daswatch.types import Layout, no_progress
 
@@ -192,7 +192,9 @@ def test_background_that_lies_wholly_under_a_threat_is_no_negative(scene, record
 def test_a_list_of_labels_is_read_as_its_table_is(scene, recording, tmp_path):
     labels = [scene.background, *scene.labels]
     daswatch.write_table(tmp_path / "labels.csv", labels)
-    listed, tabled = (SiteData.open(recording, one, Hints()).all_labels for one in (labels, tmp_path / "labels.csv"))
+    listed, tabled = (
+        SiteData.open(recording, one, ReadOptions()).all_labels for one in (labels, tmp_path / "labels.csv")
+    )
     assert listed == tabled and len(listed) == 3
     with pytest.raises(daswatch.InputError, match=r"the list of labels: row \d: 9000 m is outside the fibre"):
         daswatch.train(recording, [replace(labels[1], position_m=9000)], tmp_path / "model")
@@ -216,7 +218,7 @@ def test_train_takes_every_setting_that_tune_finds(site, tmp_path):
 
 
 def test_validation_shares_no_time_with_training_and_takes_no_whole_class(site, tmp_path):
-    data = SiteData.open(site, site / "labels.csv", Hints())
+    data = SiteData.open(site, site / "labels.csv", ReadOptions())
     kept, (held,) = split(data.examples(daswatch.load_model(), tmp_path, no_progress))
     assert all(one.stop <= held.first or one.first >= held.stop for one in kept) and held.duration_s == pytest.approx(
         30, abs=1
@@ -239,7 +241,7 @@ def test_many_recordings_are_held_out_whole(tmp_path):
         )
     (tmp_path / "labels.csv").write_text("file,class\n,background\n")
     kept, held = split(
-        SiteData.open(tmp_path / "in", tmp_path / "labels.csv", Hints()).examples(
+        SiteData.open(tmp_path / "in", tmp_path / "labels.csv", ReadOptions()).examples(
             daswatch.load_model(), tmp_path, no_progress
         )
     )

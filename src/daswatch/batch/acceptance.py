@@ -21,9 +21,9 @@ from daswatch.errors import UsageError
 from daswatch.evaluation.acceptance import Acceptance, FibreOutcome
 from daswatch.evaluation.trial_log import StagedTrial, read_trials
 from daswatch.files import PathLike
-from daswatch.io.journal import Journal
+from daswatch.io.read_report import ReadReport
 from daswatch.models.model import Model
-from daswatch.training.site_data import seen_by
+from daswatch.training.data.site_data import seen_by
 from daswatch.types import Json, Progress
 
 REQUIREMENT = 0.9  # with 95% confidence, as many clients ask; it takes 29 trials with no miss
@@ -35,7 +35,7 @@ FLAGS = {"rate_hz": "--rate", "spacing_m": "--spacing", "first_channel_m": "--fi
 class AcceptanceRun:
     acceptance: Acceptance
     summary: Json
-    journals: Sequence[Journal]
+    read_reports: Sequence[ReadReport]
 
 
 @dataclass(frozen=True)
@@ -50,18 +50,20 @@ class AcceptanceTest:
     requirement: float
     harmless: Collection[str]
     report: PathLike | None
-    hints: dict[str, Any]
+    read_options: dict[str, Any]
 
     def __post_init__(self) -> None:
         if not 0 < self.requirement <= MOST_REQUIRED:
             raise UsageError(f"--requirement must be a share of at most {MOST_REQUIRED}, such as 0.9")
 
     def run(self, progress: Progress) -> AcceptanceRun:
-        job = SiteJob.open(self.paths, self.site, self.fibre, self.model, self.hints)
+        job = SiteJob.open(self.paths, self.site, self.fibre, self.model, self.read_options)
         job.check_not_input([self.report], self.labels)
         if known := [name for name in self.harmless if name in job.model.threats]:
             raise UsageError(f"--harmless is for classes that the model lacks, and {known[0]} is one of its threats")
-        trials = read_trials(self.labels, job.site, job.recordings, self.hints.get("timezone"), job.fibres[0].journal)
+        trials = read_trials(
+            self.labels, job.site, job.recordings, self.read_options.get("timezone"), job.fibres[0].read_report
+        )
         trials = [trial for trial in trials if trial.label.label not in self.harmless]
         done = _score(job, trials, self, progress)
         if self.report:
@@ -75,7 +77,7 @@ class AcceptanceTest:
         """It gives the same figures and the same page."""
         folder = None if isinstance(self.model, Model) else self.model
         options: dict[str, Any] = {"labels": self.labels, "site": self.site, "fibre": self.fibre, "model": folder}
-        options |= {"requirement": self.requirement, **self.hints, "report": self.report}
+        options |= {"requirement": self.requirement, **self.read_options, "report": self.report}
         words = ["daswatch", "evaluate", *map(str, self.paths)]
         for name, value in (*options.items(), *(("harmless", name) for name in self.harmless)):
             if value is not None:
@@ -84,7 +86,7 @@ class AcceptanceTest:
 
 
 def _score(job: SiteJob, trials: Sequence[StagedTrial], test: AcceptanceTest, progress: Progress) -> AcceptanceRun:
-    runs = [SiteRun(one.plan, one.journal, job.model, one.rules, False, Means()) for one in job.fibres]
+    runs = [SiteRun(one.plan, one.read_report, job.model, one.rules, False, Means()) for one in job.fibres]
     outcomes = examine_together(runs, progress)
     fibres = {
         run.rules.fibre.name: FibreOutcome(run.rules, run.heard, run.alarming, run.alarms, _km_hours(one, found))
@@ -118,7 +120,7 @@ def _score(job: SiteJob, trials: Sequence[StagedTrial], test: AcceptanceTest, pr
         "command": test.command,
         "warnings": cautions,
     }
-    return AcceptanceRun(acceptance, about | acceptance.summary(), [one.journal for one in job.fibres])
+    return AcceptanceRun(acceptance, about | acceptance.summary(), [one.read_report for one in job.fibres])
 
 
 def _km_hours(job: FibreJob, found: Detections) -> float:

@@ -17,9 +17,9 @@ from daswatch.features.grid import ROW_S, ROW_US, Rows
 from daswatch.features.level_kernel import missing_levels
 from daswatch.features.stream import FeatureStream
 from daswatch.files import PathLike, check_writable, replacing
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import check_not_input, open_recordings
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import Model, load_model
@@ -85,11 +85,11 @@ class _Job:
         self.out = out
         self.model = load_model(model)
         self.progress: Progress = options.pop("progress", no_progress)
-        given = options.pop("journal", None)
+        given = options.pop("read_report", None)
         self.warns = given is None
-        self.journal: Journal = given or Journal()
+        self.read_report: ReadReport = given or ReadReport()
         extent = Extent(**{one.name: options.pop(one.name) for one in fields(Extent) if one.name in options})
-        self.recording, *others = open_recordings(source, Hints.of(options), self.journal)
+        self.recording, *others = open_recordings(source, ReadOptions.of(options), self.read_report)
         if others:
             raise InputError(f"there are {1 + len(others)} recordings, and an array holds one; name one's files alone")
         check_not_input([Path(out) if out else None], [self.recording])
@@ -148,8 +148,8 @@ class _Job:
                 due = part.stop
             if rows.stop >= grid.rows.stop:
                 break
-        if not read_any and self.journal.problems:
-            self.journal.raise_problems()
+        if not read_any and self.read_report.problems:
+            self.read_report.raise_problems()
         if not read_any:
             raise NotExaminedError(f"{self.recording.name}: is too short to give any levels")
         yield from missing(due, grid.rows.stop)
@@ -183,7 +183,7 @@ class _Job:
         if self.out is not None:
             array.save(self.out)
         if self.warns:
-            self.journal.warn()
+            self.read_report.warn()
         return array
 
 
@@ -204,7 +204,7 @@ def levels(
             turns these levels into what `scores` gives for the same arguments.
         out: A `.npz` file to write too.
         options: `from_s`, `to_s`, `from_m` and `to_m` choose a part. There are also `progress`, the reading options,
-            and a `journal` that takes what was assumed and skipped, in place of warnings.
+            and a `read_report` that takes what was assumed and skipped, in place of warnings.
     """
     job = _Job(source, model, out, options)
     network = job.model.network

@@ -30,14 +30,15 @@ from daswatch.features.grid import ROW_S, FeatureSpec, Rows
 from daswatch.features.health import ChannelHealth
 from daswatch.features.level_kernel import TICK_ROWS
 from daswatch.features.levels import Levels
-from daswatch.io.journal import Journal
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording
 from daswatch.io.ticks import in_ticks
 from daswatch.models.model import Model
 from daswatch.types import Layout, from_seconds
 
 ENERGY_BYTES = 800e6  # that a worker holds for one chunk
-SHORTEST_S, LONGEST_S = 60, 600
+SHORTEST_S = 60
+LONGEST_S = 600
 SETTLE_S = 3.0  # for the filters
 NO_END = 2**62
 
@@ -72,7 +73,8 @@ def context_rows(model: Model) -> int:
 
 def plan_chunks(recording: Recording, model: Model, workers: int) -> list[Chunk]:
     """No join lies near a gap, and each chunk decimates in step with a single run."""
-    layout, gaps = recording.layout, recording.gaps
+    layout = recording.layout
+    gaps = recording.gaps
     bank = FilterBank.design(model.features, layout.rate_hz)
     most_s = ENERGY_BYTES * ROW_S / (4 * bank.bands * layout.channels)
     length_s = int(np.clip(min(most_s, recording.duration_s / (4 * workers)), SHORTEST_S, LONGEST_S))
@@ -92,7 +94,7 @@ def plan_chunks(recording: Recording, model: Model, workers: int) -> list[Chunk]
     chunks = []
     for (first, begin), stop in zip(joins, [*(row for row, _ in joins[1:]), NO_END], strict=True):
         end = recording.end if stop == NO_END else from_seconds(stop * ROW_S + 2 * group_s)
-        chunks.append(Chunk(Recording(recording.between(begin, end).pieces, Journal()), first, stop))
+        chunks.append(Chunk(Recording(recording.between(begin, end).pieces, ReadReport()), first, stop))
     return chunks
 
 
@@ -105,7 +107,7 @@ def _one_core() -> None:
 def filter_chunk(chunk: Chunk, spec: FeatureSpec, probing: bool = False) -> tuple[list[Rows], Summary]:
     """With `probing`, it goes tick by tick and measures each for the checks of the fibre."""
     _one_core()
-    recording = replace(chunk.recording, journal=Journal())
+    recording = replace(chunk.recording, read_report=ReadReport())
     energies = BandEnergies(spec, recording.layout)
     before = None
     probed = []
@@ -131,7 +133,7 @@ def filter_chunk(chunk: Chunk, spec: FeatureSpec, probing: bool = False) -> tupl
         for part in rows.between(chunk.first, chunk.stop).split(TICK_ROWS):
             ticks.setdefault(part.first // TICK_ROWS, []).append(part)
     means = [_mean(parts) for parts in ticks.values()]
-    return kept, Summary(means, energies.scale, health, recording.journal.problems, probed)
+    return kept, Summary(means, energies.scale, health, recording.read_report.problems, probed)
 
 
 def _mean(parts: list[Rows]) -> tuple[int, int, np.ndarray]:
@@ -156,10 +158,12 @@ def score_chunk(
 ) -> list[Scores]:
     """`background` is the state of `Levels` where the context starts, for energies that are `gain` times these."""
     _one_core()
-    levels, (first, stop) = Levels(model.features, layout), span
+    levels = Levels(model.features, layout)
+    (first, stop) = span
     if background:
         state.load(levels, background)
-    scorer, scores = Scorer(model, levels.first_cell, len(levels.members), sparse=True), []
+    scorer = Scorer(model, levels.first_cell, len(levels.members), sparse=True)
+    scores = []
     for rows in (one.between(first - context_rows(model), stop) for one in filtered[0]):
         if len(rows.values):
             energy = rows.values * np.float32(gain)  # a copy, since Dask may run a task twice

@@ -4,23 +4,22 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from daswatch.datasets.clips import Clip, read_classes
 from daswatch.errors import InputError, OutputError, UsageError
 from daswatch.files import PathLike
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.reports.comparison import write_comparison
 from daswatch.training.comparison.clips import ClipStudy
 from daswatch.training.comparison.first_stage import FirstStageStudy
 from daswatch.training.comparison.runs import Study, check_recordings, cross_validate, deal_folds, digest
 from daswatch.training.comparison.statistics import Comparison, Result
 from daswatch.training.comparison.variants import plan_variants
-from daswatch.training.site_data import LabelSource, SiteData
+from daswatch.training.data.site_data import LabelSource, SiteData
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
 
@@ -39,7 +38,7 @@ def compare(
     only: Collection[str] = (),
     harmless: Collection[str] = (),
     progress: Progress = no_progress,
-    journal: Journal | None = None,
+    read_report: ReadReport | None = None,
     **settings: Any,
 ) -> Comparison:
     """Cross-validate several ways to train by recording, and write tables and plots into the folder `out`.
@@ -57,7 +56,7 @@ def compare(
         only: The classes to learn from recordings. The others count as background.
         harmless: Classes of the recordings that are not threats.
         progress: Is told each stage of the work, and the share of it that is done.
-        journal: Is told what was assumed and skipped. Without one, each skipped file gives a warning.
+        read_report: Is told what was assumed and skipped. Without one, each skipped file gives a warning.
         settings: Keywords of `train` or of `clips.train`, `share` of the labels, and the reading options.
             Every combination of those that are lists is compared.
     """
@@ -66,18 +65,18 @@ def compare(
         raise UsageError("--seeds and --folds must be at least 2, since one gives no error bar, and --seed 0 or more")
     if out.exists() and not (out / RUNS).is_dir() and (not out.is_dir() or any(out.iterdir())):
         raise OutputError(f"{out}: holds something other than a comparison; choose a new or an empty folder")
-    hints = Hints.of({field.name: settings.pop(field.name) for field in fields(Hints) if field.name in settings})
+    read_options = ReadOptions.of({name: settings.pop(name) for name in ReadOptions.flags() if name in settings})
     study: Study
     if labels is not None:
-        site = SiteData.open(source, labels, hints, with_named_files=True)
+        site = SiteData.open(source, labels, read_options, with_named_files=True)
         check_recordings(sum(map(bool, site.labels.values())), folds, FirstStageStudy.advice)
         study = FirstStageStudy(site, _names(only), _names(harmless), progress)
-        read = site.journal
+        read = site.read_report
     else:
         if only or harmless:
             raise UsageError("--only and --harmless are for recordings, which need --labels")
-        read = Journal()
-        study = ClipStudy(_read_clips(source, hints, read))
+        read = ReadReport()
+        study = ClipStudy(_read_clips(source, read_options, read))
     planned = plan_variants(settings, variants, study.settings)
     if len(planned) == 1 and not variants and not set(study.usual) & set(settings):
         planned = plan_variants({**settings, **study.usual}, None, study.settings)
@@ -95,21 +94,21 @@ def compare(
         results = [Result(variant, own) for variant, own in zip(planned, outcomes, strict=True)]
         comparison = Comparison(study.item, study.classes, study.counts(), seed_range, folds, results)
         write_comparison(out, comparison)
-    if journal is None:
+    if read_report is None:
         read.warn()
     else:
-        vars(journal).update(vars(read))
+        vars(read_report).update(vars(read))
     return comparison
 
 
-def _read_clips(source: Source, hints: Hints, journal: Journal) -> list[Clip]:
+def _read_clips(source: Source, read_options: ReadOptions, read_report: ReadReport) -> list[Clip]:
     clips = []
     for one in source if isinstance(source, Sequence) and not isinstance(source, str) else [source]:
         if isinstance(one, Clip) and one.label:
             clips.append(one)
         elif isinstance(one, str | os.PathLike) and not Path(one).is_file():
             try:
-                clips += read_classes(Path(one), "train", hints, journal)
+                clips += read_classes(Path(one), "train", read_options, read_report)
             except InputError as error:
                 raise type(error)(f"{error}\nif these are recordings and not clips, pass --labels") from error
         else:

@@ -12,7 +12,7 @@ from daswatch import signal
 from daswatch.errors import InputError, UsageError
 from daswatch.files import check_writable, replacing
 from daswatch.io.formats.prodml import write_prodml
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.reading import read_one
 from daswatch.io.traces import Traces, check_traces_path, read_traces, write_traces
 from daswatch.types import Progress, no_progress
@@ -32,7 +32,7 @@ class Denoised:
 def denoise_file(
     path: Path,
     out: Path,
-    hints: Hints,
+    read_options: ReadOptions,
     method: str,
     noise: Path | None = None,
     progress: Progress = no_progress,
@@ -47,13 +47,13 @@ def denoise_file(
     block = None
     if out.suffix.lower() in (".h5", ".hdf5"):
         check_writable(out)
-        block = read_one(path, replace(hints, vectors=True))
+        block = read_one(path, replace(read_options, vectors=True))
         before = Traces(block.samples, block.rate_hz)
     else:
-        before = read_traces(path, hints)
+        before = read_traces(path, read_options)
         check_traces_path(out, before.rate_hz)
     count, channels = before.samples.shape
-    quiet = None if noise is None else read_traces(noise, hints)
+    quiet = None if noise is None else read_traces(noise, read_options)
     if quiet and quiet.rate_hz and before.rate_hz and abs(quiet.rate_hz / before.rate_hz - 1) > 1e-3:
         raise InputError(f"{noise}: is at {quiet.rate_hz:g} Hz, and {path} at {before.rate_hz:g} Hz")
     after = np.empty((count, channels), np.result_type(before.samples.dtype, np.float32))
@@ -75,7 +75,7 @@ def denoise_file(
         with replacing(out) as draft:
             write_prodml(draft, replace(block, samples=after), f"Denoised by daswatch with {method}")
     else:
-        write_traces(out, replace(before, samples=after), channel_major=hints.axes == "channel,time")
+        write_traces(out, replace(before, samples=after), channel_major=read_options.axes == "channel,time")
     return Denoised(before, after, removed_power / input_power if input_power else 0.0)
 
 

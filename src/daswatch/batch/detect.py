@@ -13,9 +13,9 @@ from daswatch.detection.results import Coverage, Detections, Examined
 from daswatch.errors import DaswatchError, NotExaminedError, UsageError
 from daswatch.extras import require
 from daswatch.files import PathLike, check_writable
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.models.devices import detection_gpu
 from daswatch.models.model import Model, load_model
@@ -34,24 +34,37 @@ def detect(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: Progress = no_progress,
-    **hints: Any,
+    **read_options: Any,
 ) -> Detections:
-    """The events in `source`: a path, a `Block`, a DASCore patch or spool, or a list of them.
+    """Find the events in some recordings.
 
-    `hints` are the fields of `Hints`. `report` names an HTML page to write. `workers` starts a local Dask cluster,
-    and `scheduler` is the address of one. A file that cannot be used gives a `DaswatchWarning`; if nothing can be
-    examined, its error is raised instead.
+    A file that cannot be used gives a `DaswatchWarning`. If nothing can be examined, its error is raised instead.
+
+    Args:
+        source: A path, a `Block`, an array, a DASCore patch or spool, or a list of them.
+        model: A model or its folder; by default the bundled one.
+        report: An HTML page to write.
+        device: `auto`, `cpu` or `cuda`.
+        workers: The size of a local Dask cluster to start.
+        scheduler: The address of a Dask cluster that is running.
+        progress: Is told each stage of the work, and the share of it that is done.
+        read_options: The fields of `ReadOptions`.
     """
-    journal, means = Journal(), Means(device, workers, scheduler)
+    read_report = ReadReport()
+    means = Means(device, workers, scheduler)
     if report:
         check_writable(Path(report))
     run = DetectionRun(
-        open_recordings(source, Hints.of(hints), journal), journal, load_model(model), bool(report), means
+        open_recordings(source, ReadOptions.of(read_options), read_report),
+        read_report,
+        load_model(model),
+        bool(report),
+        means,
     )
     found = run.examine(progress)
     if report:
         run.write_report(report, found)
-    journal.warn()
+    read_report.warn()
     return found
 
 
@@ -82,10 +95,10 @@ class DetectionRun:
     """The steps of `detect`, apart, for a caller that has something to say between them."""
 
     def __init__(
-        self, recordings: list[Recording], journal: Journal, model: Model, draw: bool, means: Means | None = None
+        self, recordings: list[Recording], read_report: ReadReport, model: Model, draw: bool, means: Means | None = None
     ) -> None:
         self.recordings = recordings
-        self.journal = journal
+        self.read_report = read_report
         self.model = model
         self.means = means or Means()
         self.report: EventReport | None = None
@@ -97,7 +110,8 @@ class DetectionRun:
             self.report = events.EventReport(model, recordings)
 
     def examine(self, progress: Progress = no_progress) -> Detections:
-        coverage, usable = Coverage(journal=self.journal), []
+        coverage = Coverage(read_report=self.read_report)
+        usable = []
         for recording in self.recordings:
             try:
                 Detector(self.model).check(recording.layout, recording.duration_s)
@@ -105,15 +119,15 @@ class DetectionRun:
             except NotExaminedError as error:
                 wide = recording.layout.channels > recording.samples and recording.pieces[0].header.start is None
                 advice = "; if rows are channels, pass --axes channel,time" if wide else ""
-                self.journal.problems.append(NotExaminedError(f"{recording.name}: {error}{advice}"))
+                self.read_report.problems.append(NotExaminedError(f"{recording.name}: {error}{advice}"))
         for part in (self._on_cluster if self.means.on_cluster and usable else self._here)(usable, progress):
             if isinstance(part, DaswatchError):
-                self.journal.problems.append(part)
+                self.read_report.problems.append(part)
             else:
                 events = [replace(one, file=str(part.recording.piece_at(one.start).path or "")) for one in part.events]
                 coverage.parts.append(replace(part, events=events))
         if not coverage.parts:
-            self.journal.raise_problems()
+            self.read_report.raise_problems()
         return Detections(coverage)
 
     def _on_cluster(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
@@ -124,7 +138,8 @@ class DetectionRun:
             yield from run.run(client, progress)
 
     def _here(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
-        done, total = 0, sum(recording.samples * recording.layout.channels for recording in recordings)
+        done = 0
+        total = sum(recording.samples * recording.layout.channels for recording in recordings)
         for recording in recordings:
             on_levels = partial(self.report.add, recording) if self.report else None
             detector = Detector(self.model, on_levels, device=self.means.device)

@@ -11,11 +11,11 @@ from daswatch.batch.acceptance import REQUIREMENT, AcceptanceTest
 from daswatch.batch.site_job import as_paths
 from daswatch.errors import DaswatchWarning
 from daswatch.files import PathLike, check_distinct, check_writable
-from daswatch.io.hints import Hints
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
 from daswatch.models.model import Model, load_model
-from daswatch.training.evaluation import evaluate_site
-from daswatch.training.site_data import SiteData
+from daswatch.training.data.site_data import SiteData
+from daswatch.training.scoring.evaluation import evaluate_site
 from daswatch.types import Progress, no_progress
 
 
@@ -30,7 +30,7 @@ def evaluate(
     fibre: str | None = None,
     requirement: float = REQUIREMENT,
     progress: Progress = no_progress,
-    **hints: Any,
+    **read_options: Any,
 ) -> dict[str, Any]:
     """Scores by event and by window, as `evaluate --json` prints them. `report` names an HTML page to write.
 
@@ -42,18 +42,20 @@ def evaluate(
         check_distinct([report], [labels])
     if site:
         test = AcceptanceTest(
-            as_paths(source), Path(labels), Path(site), fibre, model, requirement, harmless, report, hints
+            as_paths(source), Path(labels), Path(site), fibre, model, requirement, harmless, report, read_options
         )
         summary = test.run(progress).summary
         for caution in summary["warnings"]:
             warnings.warn(caution, DaswatchWarning, stacklevel=2)
         return summary
-    evaluation = evaluate_site(SiteData.open(source, labels, Hints.of(hints)), load_model(model), progress, harmless)
+    evaluation = evaluate_site(
+        SiteData.open(source, labels, ReadOptions.of(read_options)), load_model(model), progress, harmless
+    )
     if report:
         from daswatch.reports.evaluation import write_evaluation
 
         write_evaluation(report, evaluation)
-    evaluation.journal.warn()
+    evaluation.read_report.warn()
     for caution in evaluation.cautions:
         warnings.warn(caution, DaswatchWarning, stacklevel=2)
     return evaluation.summary()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from daswatch.errors import InputError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Piece, Source
 from daswatch.io.quantities import dead_channels, saturated_channels
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.types import iso
 
@@ -24,7 +24,7 @@ class Inspection:
     """Channels are judged on a few stretches of each file; `detect` judges every sample."""
 
     recordings: list[Recording]
-    journal: Journal
+    read_report: ReadReport
     dead: dict[Piece, np.ndarray] = field(default_factory=dict)
     saturated: dict[Piece, np.ndarray] = field(default_factory=dict)
 
@@ -34,8 +34,10 @@ class Inspection:
         for number, recording in enumerate(self.recordings):
             due = recording.start
             for piece in recording.pieces + recording.duplicates:
-                layout, duplicate = piece.layout, piece in recording.duplicates
-                gap_s, due = (0.0 if piece.follows or duplicate else (piece.start - due).total_seconds(), piece.end)
+                layout = piece.layout
+                duplicate = piece in recording.duplicates
+                gap_s = 0.0 if piece.follows or duplicate else (piece.start - due).total_seconds()
+                due = piece.end
                 if piece in self.dead:
                     rows.append(
                         {
@@ -62,10 +64,10 @@ class Inspection:
         return rows
 
 
-def inspect(source: Source, **hints: Any) -> Inspection:
-    """Describe `source`. `hints` are the fields of `Hints`."""
-    journal = Journal()
-    result = Inspection(open_recordings(source, Hints.of(hints), journal), journal)
+def inspect(source: Source, **read_options: Any) -> Inspection:
+    """Describe `source`. `read_options` are the fields of `ReadOptions`."""
+    read_report = ReadReport()
+    result = Inspection(open_recordings(source, ReadOptions.of(read_options), read_report), read_report)
     pieces = [piece for recording in result.recordings for piece in recording.pieces + recording.duplicates]
     for piece in pieces:
         row_bytes = piece.header.channels * piece.header.dtype.itemsize
@@ -73,12 +75,12 @@ def inspect(source: Source, **hints: Any) -> Inspection:
         try:
             samples = np.concatenate(list(piece.slices(probes(piece.samples, count, 3))))
         except InputError as error:
-            journal.problems.append(error)
+            read_report.problems.append(error)
             continue
         result.dead[piece] = np.flatnonzero(dead_channels(samples))
         result.saturated[piece] = np.flatnonzero(saturated_channels(samples))
     if not result.dead:
-        journal.raise_problems()
+        read_report.raise_problems()
     return result
 
 

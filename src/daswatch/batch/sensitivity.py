@@ -25,7 +25,7 @@ from daswatch.io.tables import writing
 from daswatch.models.model import Model
 from daswatch.site.file import Site
 from daswatch.site.rules import Rules
-from daswatch.training.bounds import binomial_lower
+from daswatch.training.scoring.bounds import binomial_lower
 from daswatch.types import Json, Progress, no_progress
 
 TRIALS = 12  # at the reference strength, for each stretch; four of each class
@@ -66,7 +66,7 @@ def sensitivity(
     stretch_m: float | None = None,
     seed: int = 0,
     progress: Progress = no_progress,
-    **hints: Any,
+    **read_options: Any,
 ) -> Json:
     """What each stretch of a fibre can hear, as `sensitivity --json` prints it.
 
@@ -82,7 +82,7 @@ def sensitivity(
         trials: How many reference threats each stretch gets.
         stretch_m: By default 50 m, or a hundredth of the fibre if that is more.
         seed: It draws the threats.
-        hints: The fields of `Hints`.
+        reading options: The fields of `ReadOptions`.
     """
     wishes = Wishes(reference_db, trials, stretch_m, seed)
     if out:
@@ -91,10 +91,10 @@ def sensitivity(
         check_writable(Path(report))
     if fibre and not site:
         raise UsageError("--fibre needs --site")
-    job = SiteJob.open(source, site or Site.of_no_file(), fibre, model, hints)
+    job = SiteJob.open(source, site or Site.of_no_file(), fibre, model, read_options)
     job.check_not_input([out, report], labels)
     staged = (
-        read_trials(Path(labels), job.site, job.recordings, hints.get("timezone"), job.fibres[0].journal)
+        read_trials(Path(labels), job.site, job.recordings, read_options.get("timezone"), job.fibres[0].read_report)
         if labels
         else []
     )
@@ -109,11 +109,11 @@ def sensitivity(
         "stretches": rows,
         "warnings": [
             *dict.fromkeys(losses),
-            *(f"skipped {problem}" for one in job.fibres for problem in one.journal.problems),
+            *(f"skipped {problem}" for one in job.fibres for problem in one.read_report.problems),
             *(f"no recordings were given of fibre {name}" for name in job.left_out),
         ],
-        "complete": not any(one.journal.problems for one in job.fibres),
-        "assumptions": [line for one in job.fibres for line in one.journal.assumptions],
+        "complete": not any(one.read_report.problems for one in job.fibres),
+        "assumptions": [line for one in job.fibres for line in one.read_report.assumptions],
     }
     if out:
         writing.write_rows(Path(out), rows, COLUMNS)

@@ -23,7 +23,8 @@ from daswatch.simulation.scene import Scene
 from daswatch.site.file import load_site
 from daswatch.types import Block, Label, Progress, no_progress
 
-FILE_S, FILE_VALUES = 60, 64_000_000
+FILE_S = 60
+FILE_VALUES = 64_000_000
 LABELS = "labels.csv"
 OWN_FILES = re.compile(rf"simulated_\d{{8}}T\d{{6}}\.h5|{LABELS}")
 
@@ -89,4 +90,5 @@ def _file_blocks(scene: Scene) -> Iterator[Block]:
         while (count := sum(map(len, held))) >= size or (count and not block):
             samples = np.concatenate(held)
             yield Block.of(samples[:size], layout, scene.start + timedelta(seconds=done / layout.rate_hz))
-            held, done = [samples[size:]], done + size
+            held = [samples[size:]]
+            done = done + size

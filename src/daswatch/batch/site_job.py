@@ -11,7 +11,7 @@ from typing import Any
 from daswatch.batch.site_run import model_in_use, paths_by_fibre, plan_fibre, with_stored_works
 from daswatch.errors import UsageError
 from daswatch.files import PathLike, check_distinct
-from daswatch.io.journal import Journal
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, check_not_input
 from daswatch.io.segments import Plan
 from daswatch.models.model import Model, load_model
@@ -30,7 +30,7 @@ def as_paths(paths: Any) -> list[Path]:
 class FibreJob:
     rules: Rules
     plan: Plan
-    journal: Journal
+    read_report: ReadReport
 
     @property
     def recordings(self) -> list[Recording]:
@@ -52,7 +52,7 @@ class SiteJob:
         site: PathLike | Site,
         fibre: str | None,
         model: Model | PathLike | None,
-        hints: dict[str, Any],
+        read_options: dict[str, Any],
         second_opinion: bool | None = None,
     ) -> SiteJob:
         """By default, the model is the one that the site's monitor runs."""
@@ -61,9 +61,9 @@ class SiteJob:
         settings = with_stored_works(settings, chosen)
         fibres = []
         for one, own in paths_by_fibre(settings, as_paths(paths), fibre):
-            journal = Journal()
-            plan = plan_fibre(settings, one, own, hints, journal)
-            fibres.append(FibreJob(Rules(settings, one, chosen.names, chosen.threats), plan, journal))
+            read_report = ReadReport()
+            plan = plan_fibre(settings, one, own, read_options, read_report)
+            fibres.append(FibreJob(Rules(settings, one, chosen.names, chosen.threats), plan, read_report))
         return cls(settings, chosen, fibres)
 
     @property

@@ -22,8 +22,8 @@ from daswatch.engine.reports import Report
 from daswatch.engine.watcher import FibreWatcher, Observer
 from daswatch.errors import DaswatchError, NotExaminedError, UsageError
 from daswatch.evaluation.acceptance import Alarming
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording
 from daswatch.io.segments import PieceReader, Plan, plan_runs
 from daswatch.models.model import Model, load_model
@@ -89,18 +89,22 @@ def paths_by_fibre(site: Site, paths: Sequence[Path], name: str | None) -> list[
     return [(fibre, own) for fibre, own in shares if own]
 
 
-def plan_fibre(site: Site, fibre: Fibre, paths: Sequence[Path], hints: dict[str, Any], journal: Journal) -> Plan:
-    """The files are read as the fibre's source says, unless `hints` say otherwise."""
+def plan_fibre(
+    site: Site, fibre: Fibre, paths: Sequence[Path], read_options: dict[str, Any], read_report: ReadReport
+) -> Plan:
+    """The files are read as the fibre's source says, unless `read_options` say otherwise."""
     source = fibre.source
     paths = wanted_files(paths, source.files if source else "*")
-    return plan_runs(paths, Hints.of(site.hints_of(source, **hints)), journal)
+    return plan_runs(paths, ReadOptions.of(site.read_options_of(source, **read_options)), read_report)
 
 
 class SiteRun(DetectionRun, Observer):
     """One fibre's recordings, through the monitor's own engine. It learns its own fingerprint, and stores nothing."""
 
-    def __init__(self, plan: Plan, journal: Journal, model: Model, rules: Rules, draw: bool, means: Means) -> None:
-        super().__init__(list(plan.recordings.values()), journal, model, draw, means)
+    def __init__(
+        self, plan: Plan, read_report: ReadReport, model: Model, rules: Rules, draw: bool, means: Means
+    ) -> None:
+        super().__init__(list(plan.recordings.values()), read_report, model, draw, means)
         self.plan = plan
         self.rules = rules
         self.found: dict[str, Alarm] = {}
@@ -150,13 +154,13 @@ class SiteRun(DetectionRun, Observer):
 
     def _here(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
         watcher = FibreWatcher(self.account, self.model, self.means.device, self)
-        reader = PieceReader(self.journal)
+        reader = PieceReader(self.read_report)
         total = sum(piece.samples * piece.layout.channels for _, piece in self.plan.steps)
         done = 0
         for placement, piece in self.plan.steps:
             try:
                 watcher.check(piece.layout)
-            except NotExaminedError:  # it is among the journal's problems
+            except NotExaminedError:  # it is among the read report's problems
                 continue
             for block in reader.blocks(piece):
                 watcher.push(placement, block)

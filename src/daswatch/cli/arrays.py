@@ -10,7 +10,7 @@ from typer import Option
 
 import daswatch
 from daswatch.cli.options import READING, ModelFolder, Paths, with_options
-from daswatch.cli.terminal import progress_bar, tell, tell_assumptions, tell_journal
+from daswatch.cli.terminal import progress_bar, tell, tell_assumptions, tell_read_report
 
 if TYPE_CHECKING:
     from daswatch.batch.arrays import FibreArray
@@ -49,11 +49,13 @@ def latents(paths: Paths, out: ArrayOut, model: ModelFolder = None, **options: A
 
 
 def _write(make: Callable[..., FibreArray], paths: list[Path], model: Path | None, out: Path, **options: Any) -> None:
-    from daswatch.io.journal import Journal
+    from daswatch.io.read_report import ReadReport
 
-    journal = Journal()
+    read_report = ReadReport()
     with progress_bar() as progress:
-        names, times, places = make(paths, model, out=out, progress=progress, journal=journal, **options).values.shape
-    tell_assumptions(journal)
+        names, times, places = make(
+            paths, model, out=out, progress=progress, read_report=read_report, **options
+        ).values.shape
+    tell_assumptions(read_report)
     tell(f"Wrote {out}: {names} values at each of {times:,} times and {places:,} places.")
-    tell_journal(journal)
+    tell_read_report(read_report)

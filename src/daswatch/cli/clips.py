@@ -13,11 +13,11 @@ from typer import Argument, Option, Typer
 from daswatch import wording
 from daswatch.cli.evaluate import show_scores
 from daswatch.cli.options import READING, AsJson, LabelTable, Paths, with_options
-from daswatch.cli.terminal import progress_bar, show, show_table, tell, tell_assumptions, tell_journal
+from daswatch.cli.terminal import progress_bar, show, show_table, tell, tell_assumptions, tell_read_report
 from daswatch.cli.train import TRAINING, ModelOut, resumable
 
 if TYPE_CHECKING:
-    from daswatch.io.journal import Journal
+    from daswatch.io.read_report import ReadReport
 
 app = Typer(no_args_is_help=True, help="Classify short waveforms with the GRT-Transformer.")
 
@@ -62,15 +62,22 @@ def cut(
     out: Annotated[Path, Option(metavar="DIR", help="A new folder for the clips.")],
     seconds: Annotated[float, Option(metavar="S", help="The length of a clip.")] = 2.5,
     most: Annotated[int, Option(metavar="N", help="Clips from one label, at most.")] = 20,
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Cut clips out of labelled recordings."""
     from daswatch import clips
 
-    with _journal() as journal:
+    with _read_report() as read_report:
         with progress_bar() as progress:
             counts = clips.cut(
-                paths, labels, out, seconds=seconds, most=most, progress=progress, journal=journal, **hints
+                paths,
+                labels,
+                out,
+                seconds=seconds,
+                most=most,
+                progress=progress,
+                read_report=read_report,
+                **read_options,
             )
         tell(f"Wrote clips to {out}: {', '.join(f'{count:,} {name}' for name, count in counts.items())}.")
 
@@ -80,11 +87,13 @@ def cut(
 def train(folder: Folder, out: ModelOut, report: Report = None, **options: Any) -> None:
     """Train a classifier of clips."""
     from daswatch import clips
-    from daswatch.training.clip_scores import headline
+    from daswatch.training.clips.scores import headline
 
-    with _journal() as journal:
+    with _read_report() as read_report:
         with resumable() as progress:
-            scores = clips.train(folder, out, report=report, progress=progress, journal=journal, **options).scores
+            scores = clips.train(
+                folder, out, report=report, progress=progress, read_report=read_report, **options
+            ).scores
         show(f"Wrote {out}, and scored it on {scores['on']}.")
         show(f"{headline(scores)}.")
         _tell_warnings(scores)
@@ -93,14 +102,14 @@ def train(folder: Folder, out: ModelOut, report: Report = None, **options: Any) 
 @app.command()
 @with_options(CLIP_READING)
 def evaluate(
-    folder: Folder, model: ClipModelFolder, as_json: AsJson = False, report: Report = None, **hints: Any
+    folder: Folder, model: ClipModelFolder, as_json: AsJson = False, report: Report = None, **read_options: Any
 ) -> None:
     """Score a classifier on labelled clips."""
     from daswatch import clips
-    from daswatch.training.clip_scores import headline
+    from daswatch.training.clips.scores import headline
 
-    with _journal() as journal:
-        summary = clips.evaluate(folder, model, report=report, journal=journal, **hints)
+    with _read_report() as read_report:
+        summary = clips.evaluate(folder, model, report=report, read_report=read_report, **read_options)
         if as_json:
             print(json.dumps(summary))
         else:
@@ -111,12 +120,12 @@ def evaluate(
 
 @app.command()
 @with_options(CLIP_READING)
-def predict(paths: ClipPaths, model: ClipModelFolder, as_json: AsJson = False, **hints: Any) -> None:
+def predict(paths: ClipPaths, model: ClipModelFolder, as_json: AsJson = False, **read_options: Any) -> None:
     """Name each clip."""
     from daswatch import clips
 
-    with _journal() as journal:
-        rows = clips.predict(paths, model, journal=journal, **hints)
+    with _read_report() as read_report:
+        rows = clips.predict(paths, model, read_report=read_report, **read_options)
         if as_json:
             print(*map(json.dumps, rows), sep="\n")
         else:
@@ -129,25 +138,25 @@ def embeddings(
     paths: ClipPaths,
     model: ClipModelFolder,
     out: Annotated[Path, Option(metavar="FILE.npz", help="The file to write.")],
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Write each clip's last hidden layer and scores as arrays."""
     from daswatch import clips
 
-    with _journal() as journal:
-        found = clips.embeddings(paths, model, out=out, journal=journal, **hints)
+    with _read_report() as read_report:
+        found = clips.embeddings(paths, model, out=out, read_report=read_report, **read_options)
         tell(f"Wrote {out}: {wording.counted(len(found.values), 'clip')} of {found.values.shape[1]} values each.")
 
 
 @contextmanager
-def _journal() -> Iterator[Journal]:
-    """Yield a journal, and afterwards tell what was assumed and what was skipped."""
-    from daswatch.io.journal import Journal
+def _read_report() -> Iterator[ReadReport]:
+    """Yield a read report, and afterwards tell what was assumed and what was skipped."""
+    from daswatch.io.read_report import ReadReport
 
-    journal = Journal()
-    yield journal
-    tell_assumptions(journal)
-    tell_journal(journal)
+    read_report = ReadReport()
+    yield read_report
+    tell_assumptions(read_report)
+    tell_read_report(read_report)
 
 
 def _tell_warnings(summary: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import daswatch
 from daswatch.cli.clips import CLIP_TRAINING
 from daswatch.cli.options import READING, with_options
-from daswatch.cli.terminal import resumable, show, show_table, tell, tell_assumptions, tell_journal
+from daswatch.cli.terminal import resumable, show, show_table, tell, tell_assumptions, tell_read_report
 from daswatch.cli.train import TRAINING, parse_bands
 from daswatch.errors import UsageError
 
@@ -48,14 +48,14 @@ def compare(
 
     Give any setting several values, such as --method supervised,sslae --share 0.02,1, to compare every combination.
     """
-    from daswatch.io.journal import Journal
+    from daswatch.io.read_report import ReadReport
     from daswatch.reports.comparison import HEADS, table
 
     settings = {name: _values(name, text) if name in SETTINGS else text for name, text in options.items()}
     variants = dict(map(_variant, variant or ()))
     if len(variants) < len(variant or ()):
         raise UsageError("each --variant needs a name of its own")
-    journal = Journal()
+    read_report = ReadReport()
     with resumable() as progress:
         comparison = daswatch.compare(
             paths,
@@ -67,15 +67,15 @@ def compare(
             seed=seed,
             only=only or (),
             progress=progress,
-            journal=journal,
+            read_report=read_report,
             **settings,
         )
-    tell_assumptions(journal)
+    tell_assumptions(read_report)
     show(str(comparison))
     show_table(HEADS, table(comparison), right=range(1, len(HEADS)))
     show("Each ± is a 95% interval over seeds and recordings. A gain is paired with the first variant of its share.")
     tell(f"Wrote the tables and plots to {out}.")
-    tell_journal(journal)
+    tell_read_report(read_report)
 
 
 def _values(name: str, text: str | bool | list[str]) -> Any:

@@ -38,11 +38,11 @@ def denoise(
     ] = None,
     noise: Annotated[Path | None, Option(metavar="FILE", help="A quiet stretch of the same fibre.")] = None,
     plot: Annotated[Path | None, Option(metavar="FILE", help="Draw the traces before and after.")] = None,
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Remove noise from each channel of a file."""
     from daswatch.batch.denoise import denoise_file
-    from daswatch.io.hints import Hints
+    from daswatch.io.read_options import ReadOptions
 
     if plot:
         from daswatch.reports.denoising import plot_denoising
@@ -53,7 +53,7 @@ def denoise(
         result = denoise_file(
             file,
             out,
-            Hints.of(hints),
+            ReadOptions.of(read_options),
             method,
             noise,
             progress,

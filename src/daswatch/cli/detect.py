@@ -36,13 +36,13 @@ def detect(
     second_opinion: Annotated[
         bool | None, typer.Option(help="Ask the second stage; by default, as the model says.")
     ] = None,
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Find events in recordings."""
     from daswatch.datasets.tables import write_table
     from daswatch.files import check_writable
-    from daswatch.io.hints import Hints
-    from daswatch.io.journal import Journal
+    from daswatch.io.read_options import ReadOptions
+    from daswatch.io.read_report import ReadReport
     from daswatch.io.recordings import check_not_input, open_recordings
     from daswatch.io.tables import writing
 
@@ -52,23 +52,23 @@ def detect(
         paths = [path.absolute() for path in paths]
     if site:
         means = {"device": device, "workers": workers, "scheduler": scheduler}
-        _detect_on_site(site, fibre, paths, model, second_opinion, out, report, means, hints)
+        _detect_on_site(site, fibre, paths, model, second_opinion, out, report, means, read_options)
         return
     if fibre:
         raise UsageError("--fibre needs --site")
     if out:
         writing.check_table_path(out)
-    journal = Journal()
-    recordings = open_recordings(paths, Hints.of(hints), journal)
+    read_report = ReadReport()
+    recordings = open_recordings(paths, ReadOptions.of(read_options), read_report)
     check_not_input([out, report], recordings)
-    tell_assumptions(journal)
+    tell_assumptions(read_report)
 
     from daswatch.batch.detect import DetectionRun, Means
     from daswatch.models.model import load_model
 
     chosen = load_model(model).with_second_opinion(second_opinion)
     run = DetectionRun(
-        recordings, journal, chosen, report is not None, Means(device, workers, scheduler, out or Means.home)
+        recordings, read_report, chosen, report is not None, Means(device, workers, scheduler, out or Means.home)
     )
     with resumable() if run.means.on_cluster else progress_bar() as progress:
         found = run.examine(progress)
@@ -106,7 +106,7 @@ def _detect_on_site(
     out: Path | None,
     report: Path | None,
     means: dict[str, Any],
-    hints: dict[str, Any],
+    read_options: dict[str, Any],
 ) -> None:
     from daswatch.io.tables import writing
     from daswatch.site.file import load_site
@@ -120,15 +120,15 @@ def _detect_on_site(
     from daswatch.batch.site_job import SiteJob
     from daswatch.batch.site_run import SiteRun, examine_together
 
-    job = SiteJob.open(paths, site, name, model_folder, hints, second_opinion)
+    job = SiteJob.open(paths, site, name, model_folder, read_options, second_opinion)
     if report and len(job.fibres) > 1:
         raise UsageError("a report is of one fibre; choose it with --fibre")
     job.check_not_input([out, report])
     runs = []
     for one in job.fibres:
-        tell_assumptions(one.journal)
+        tell_assumptions(one.read_report)
         own_means = Means(**means, home=out or Means.home)
-        runs.append(SiteRun(one.plan, one.journal, job.model, one.rules, report is not None, own_means))
+        runs.append(SiteRun(one.plan, one.read_report, job.model, one.rules, report is not None, own_means))
     with resumable() if runs[0].means.on_cluster else progress_bar() as progress:
         outcomes = examine_together(runs, progress)
     alarms = sorted((alarm for run in runs for alarm in run.alarms), key=lambda one: (one.start, one.position_m or 0))
@@ -151,9 +151,9 @@ def _detect_on_site(
 
 
 def tell_coverage(found: Detections) -> None:
-    from daswatch.io.journal import shortened
+    from daswatch.io.read_report import shortened
 
-    for note in shortened(found.coverage.journal.notes):
+    for note in shortened(found.coverage.read_report.notes):
         tell(f"Note: {note}")
     counts = ", ".join(f"{count:,} {name}" for name, count in Counter(event.label for event in found).most_common())
     tell(f"Found {wording.counted(len(found), 'event')}{': ' if found else ''}{counts}.")

@@ -10,7 +10,7 @@ import typer
 
 from daswatch import wording
 from daswatch.cli.options import READING, AsJson, LabelTable, ModelFolder, Paths, with_options
-from daswatch.cli.terminal import progress_bar, show, show_table, tell, tell_assumptions, tell_journal
+from daswatch.cli.terminal import progress_bar, show, show_table, tell, tell_assumptions, tell_read_report
 from daswatch.errors import UsageError
 
 if TYPE_CHECKING:
@@ -37,30 +37,32 @@ def evaluate(
     requirement: Annotated[
         float, typer.Option(metavar="SHARE", help="What each zone must find, with 95% confidence.")
     ] = 0.9,
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Score a model against a label table, or a site against its staged trials."""
     from daswatch.batch.acceptance import AcceptanceTest
     from daswatch.files import check_distinct, check_writable
-    from daswatch.io.hints import Hints
+    from daswatch.io.read_options import ReadOptions
     from daswatch.io.recordings import check_not_input
     from daswatch.models.model import load_model
-    from daswatch.training import event_scores
-    from daswatch.training.evaluation import evaluate_site
-    from daswatch.training.site_data import SiteData
+    from daswatch.training.data.site_data import SiteData
+    from daswatch.training.scoring import event_scores
+    from daswatch.training.scoring.evaluation import evaluate_site
 
     if report:
         check_writable(report)
     spared = [name.lower() for name in harmless or ()]
     if site_file:
-        _accept(AcceptanceTest(paths, labels, site_file, fibre, model, requirement, spared, report, hints), as_json)
+        _accept(
+            AcceptanceTest(paths, labels, site_file, fibre, model, requirement, spared, report, read_options), as_json
+        )
         return
     if fibre:
         raise UsageError("--fibre needs --site")
-    site = SiteData.open(paths, labels, Hints.of(hints))
+    site = SiteData.open(paths, labels, ReadOptions.of(read_options))
     check_distinct([report], [labels])
     check_not_input([report], list(site.labels))
-    tell_assumptions(site.journal)
+    tell_assumptions(site.read_report)
     with progress_bar() as progress:
         evaluation = evaluate_site(site, load_model(model), progress, spared)
     summary = evaluation.summary()
@@ -80,21 +82,21 @@ def evaluate(
         write_evaluation(report, evaluation)
     for caution in evaluation.cautions:
         tell(f"Warning: {caution}", "yellow")
-    tell_journal(site.journal)
+    tell_read_report(site.read_report)
 
 
 def _accept(test: AcceptanceTest, as_json: bool) -> None:
     with progress_bar() as progress:
         done = test.run(progress)
-    for journal in done.journals:
-        tell_assumptions(journal)
+    for read_report in done.read_reports:
+        tell_assumptions(read_report)
     if as_json:
         print(json.dumps(done.summary))
     else:
         _show_acceptance(done.summary)
     for caution in done.summary["warnings"]:
         tell(f"Warning: {caution}", "yellow")
-    if any(journal.problems for journal in done.journals):
+    if any(read_report.problems for read_report in done.read_reports):
         raise typer.Exit(1)
 
 
@@ -134,7 +136,7 @@ def _show_acceptance(summary: dict[str, Any]) -> None:
 
 def show_scores(heading: str, summary: dict[str, Any]) -> None:
     """Each class's rates, and the confusion matrix."""
-    from daswatch.training import window_scores
+    from daswatch.training.scoring import window_scores
 
     show()
     show_table((f"{heading} (95% interval)", *window_scores.RATES.values()), window_scores.describe(summary))

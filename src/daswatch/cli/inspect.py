@@ -11,7 +11,7 @@ import typer
 
 from daswatch import wording
 from daswatch.cli.options import READING, AsJson, Paths, with_options
-from daswatch.cli.terminal import progress_bar, show, tell_assumptions, tell_journal
+from daswatch.cli.terminal import progress_bar, show, tell_assumptions, tell_read_report
 
 if TYPE_CHECKING:
     from daswatch.batch.inspection import Inspection
@@ -23,7 +23,7 @@ def inspect(
     paths: Paths,
     as_json: AsJson = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the waterfall and the spectrum.")] = None,
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Describe recordings, with their gaps and bad channels."""
     from daswatch.batch import inspection
@@ -33,9 +33,9 @@ def inspect(
         from daswatch.reports.survey import plot_survey
 
         check_plot_path(plot)
-    result = inspection.inspect(paths, **hints)
-    journal = result.journal
-    tell_assumptions(journal)
+    result = inspection.inspect(paths, **read_options)
+    read_report = result.read_report
+    tell_assumptions(read_report)
     if as_json:
         for row in result.files():
             print(json.dumps(row))
@@ -46,14 +46,16 @@ def inspect(
         with progress_bar() as progress:
             plot_survey(plot, result.recordings, progress)
     own = set() if as_json else {gap for recording in result.recordings for gap in recording.gaps}
-    tell_journal(replace(journal, gaps=[gap for gap in journal.gaps if gap not in own]))
+    tell_read_report(replace(read_report, gaps=[gap for gap in read_report.gaps if gap not in own]))
 
 
 def _describe(recording: Recording, result: Inspection) -> None:
-    from daswatch.io.journal import shortened
+    from daswatch.io.read_report import shortened
     from daswatch.types import iso
 
-    layout, first, gaps = recording.layout, recording.pieces[0], recording.gaps
+    layout = recording.layout
+    first = recording.pieces[0]
+    gaps = recording.gaps
     files = wording.counted(len({piece.name for piece in recording.pieces}), "file")
     lines = [
         ("Format", f"{first.header.format}, {first.header.dtype.name} {first.quantity.value}, {files}"),

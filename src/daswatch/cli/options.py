@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 
 Command = Callable[..., None]
 SiteFile = Annotated[Path, Argument(metavar="SITE.toml", help="The site file.", show_default=False)]
@@ -23,7 +23,7 @@ LabelTable = Annotated[Path, Option("--labels", metavar="FILE", help="The label 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object a line.")]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 
-READING = {name: astuple(flag) for name, flag in Hints.flags().items()}
+READING = {name: astuple(flag) for name, flag in ReadOptions.flags().items()}
 
 
 def with_options(table: Mapping[str, tuple[Any, str, str, str]]) -> Callable[[Command], Command]:

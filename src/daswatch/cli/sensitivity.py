@@ -28,12 +28,12 @@ def sensitivity(
     stretch: Annotated[float | None, Option(metavar="M", help="By default 50, or a hundredth of the fibre.")] = None,
     seed: Seed = 0,
     as_json: AsJson = False,
-    **hints: Any,
+    **read_options: Any,
 ) -> None:
     """Map what each stretch of a fibre can hear, from its own recordings."""
     given = {"labels": labels, "model": model, "fibre": fibre, "out": out, "report": report}
     wishes = {"reference_db": reference, "trials": trials, "stretch_m": stretch, "seed": seed}
-    options: dict[str, Any] = given | wishes | hints
+    options: dict[str, Any] = given | wishes | read_options
     with progress_bar() as progress:
         summary = daswatch.sensitivity(paths, site, progress=progress, **options)
     for assumption in summary["assumptions"]:

@@ -134,7 +134,8 @@ def demo(
         result = batch.demo(out, progress)
     rows = []
     for outcome in result.scores.outcomes:
-        staged, found = outcome.threat, ("missed", "", "")
+        staged = outcome.threat
+        found = ("missed", "", "")
         if outcome.found:
             found = (outcome.events[0].label, span(outcome.events[0]), place(outcome.events[0]))
         rows.append((staged.label, span(staged), place(staged), *found))

@@ -13,7 +13,7 @@ import typer
 from daswatch import wording
 
 if TYPE_CHECKING:
-    from daswatch.io.journal import Journal
+    from daswatch.io.read_report import ReadReport
     from daswatch.types import Label, Progress
 
 LOG_EVERY_S = 15.0
@@ -92,18 +92,18 @@ def resumable() -> Iterator[Progress]:
         raise typer.Exit(130) from None
 
 
-def tell_journal(journal: Journal) -> None:
+def tell_read_report(read_report: ReadReport) -> None:
     """End a command that read recordings: with status 1 if some could not be used."""
-    from daswatch.io.journal import shortened
+    from daswatch.io.read_report import shortened
 
-    for note in shortened(journal.notes) + shortened([str(gap) for gap in journal.gaps]):
+    for note in shortened(read_report.notes) + shortened([str(gap) for gap in read_report.gaps]):
         tell(f"Note: {note}")
-    for problem in dict.fromkeys(map(str, journal.problems)):
+    for problem in dict.fromkeys(map(str, read_report.problems)):
         tell(f"Skipped {problem}", "yellow")
-    if journal.problems:
+    if read_report.problems:
         raise typer.Exit(1)
 
 
-def tell_assumptions(journal: Journal) -> None:
-    for assumption in journal.assumptions:
+def tell_assumptions(read_report: ReadReport) -> None:
+    for assumption in read_report.assumptions:
         tell(f"Assumed: {assumption}")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from daswatch.cli.options import READING, LabelTable, Paths, with_options
-from daswatch.cli.terminal import resumable, show, show_table, tell, tell_assumptions, tell_journal
+from daswatch.cli.terminal import resumable, show, show_table, tell, tell_assumptions, tell_read_report
 from daswatch.errors import UsageError
 
 if TYPE_CHECKING:
@@ -77,12 +77,12 @@ def _run(
     paths: list[Path], labels: Path, out: Path, options: dict[str, Any], work: Callable[[Job, Progress], Model]
 ) -> None:
     from daswatch.training.calibration import Calibration
-    from daswatch.training.event_scores import describe
+    from daswatch.training.scoring.event_scores import describe
     from daswatch.training.train import Job
 
     job = Job(paths, labels, out, options | ({"bands": parse_bands(options["bands"])} if "bands" in options else {}))
     counts = Counter(label.label for label in job.site.all_labels)
-    tell_assumptions(job.site.journal)
+    tell_assumptions(job.site.read_report)
     tell(f"Labels: {', '.join(f'{count:,} {name}' for name, count in counts.most_common())}.")
     tell(f"Classes: {', '.join(kind.name + ('' if kind.threat else ' (harmless)') for kind in job.classes)}.")
     with resumable() as progress:
@@ -100,4 +100,4 @@ def _run(
     show(str(calibration))
     for warning in model.scores.get("warnings", ()):
         tell(f"Warning: {warning}.", "yellow")
-    tell_journal(job.site.journal)
+    tell_read_report(job.site.read_report)

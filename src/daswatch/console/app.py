@@ -18,7 +18,7 @@ from daswatch.console import health
 from daswatch.console.access import SESSION_S, Access
 from daswatch.console.api import alarms, cover, handover, labels, live, models, sensitivity, site, works
 from daswatch.console.guard import Guard
-from daswatch.console.workshop import Workshop
+from daswatch.console.retrainer import Retrainer
 from daswatch.errors import ConflictError, DaswatchError, OutputError
 from daswatch.monitor.service import Monitor
 from daswatch.site.destinations import Console
@@ -33,7 +33,7 @@ class SignIn(BaseModel):
     key: str
 
 
-def make_app(monitor: Monitor, settings: Console, access: Access, workshop: Workshop) -> FastAPI:
+def make_app(monitor: Monitor, settings: Console, access: Access, retrainer: Retrainer) -> FastAPI:
     app = FastAPI(title="daswatch", openapi_url="/api/openapi.json", docs_url=None, redoc_url=None)
     # Browsers share cookies between the ports of a host, and a host may serve several sites.
     cookie = f"daswatch-{hashlib.blake2s(bytes(monitor.site.store), digest_size=4).hexdigest()}"
@@ -41,8 +41,8 @@ def make_app(monitor: Monitor, settings: Console, access: Access, workshop: Work
     app.add_middleware(Guard, access=access, settings=settings, cookie=cookie)
     for part in (alarms, cover, handover, live, sensitivity, site, works):
         app.include_router(part.routes(monitor), prefix="/api")
-    app.include_router(labels.routes(workshop.labelling), prefix="/api")
-    app.include_router(models.routes(workshop), prefix="/api")
+    app.include_router(labels.routes(retrainer.labelling), prefix="/api")
+    app.include_router(models.routes(retrainer), prefix="/api")
     app.include_router(health.routes(monitor))
     for suffix, kind in MEDIA_TYPES.items():
         mimetypes.add_type(kind, suffix)

@@ -19,8 +19,8 @@ from daswatch.detection.detector import Detector
 from daswatch.errors import NotExaminedError, UsageError
 from daswatch.features.grid import ROW_S
 from daswatch.features.stream import FeatureStream
-from daswatch.io.journal import Journal, shortened
 from daswatch.io.pieces import Piece
+from daswatch.io.read_report import ReadReport, shortened
 from daswatch.io.reading import read_spans
 from daswatch.io.recordings import Recording
 from daswatch.io.tables.grid import Row, Table, read_table
@@ -137,7 +137,7 @@ def _readers(shelf: Shelf, table: Table) -> list[tuple[RowReader, dict[Recording
     readers = []
     for place in shelf.places:
         own = {one.recording: one for one in catalogue.refresh(shelf).shelved.values() if one.place == place}
-        readers.append((RowReader(table, list(own), place.hints, Journal()), own))
+        readers.append((RowReader(table, list(own), place.read_options, ReadReport()), own))
     return readers
 
 

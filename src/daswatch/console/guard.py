@@ -18,7 +18,9 @@ MOST_BODY_BYTES = 64 * 1024
 
 class Guard:
     def __init__(self, app: ASGIApp, access: Access, settings: Console, cookie: str) -> None:
-        self.app, self.access, self.cookie = app, access, cookie
+        self.app = app
+        self.access = access
+        self.cookie = cookie
         self.public = urlsplit(settings.public_url or "").netloc
         tiles = urlsplit(settings.tiles or "")
         images = f"{tiles.scheme}://{tiles.netloc.replace('{s}', '*')}" if settings.tiles else ""
@@ -41,7 +43,9 @@ class Guard:
         await (self._refusal(Request(scope)) or self.app)(scope, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:
-        path, headers, changes = request.scope["path"], request.headers, request.method not in ("GET", "HEAD")
+        path = request.scope["path"]
+        headers = request.headers
+        changes = request.method not in ("GET", "HEAD")
         user = request.state.user = self.access.user(
             request.cookies.get(self.cookie, ""), headers.get("authorization", "")
         )

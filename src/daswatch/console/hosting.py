@@ -22,7 +22,7 @@ from daswatch.site.destinations import Console
 from daswatch.site.file import Site
 
 if TYPE_CHECKING:
-    from daswatch.console.workshop import Workshop
+    from daswatch.console.retrainer import Retrainer
 
 OVERLAPPING_HOSTS = {"0.0.0.0", "::", "localhost"}  # a port on one of these may be that of another name
 
@@ -75,7 +75,7 @@ class ConsoleHost:
         self.address = ""
         self.access: Access | None = None
         self.key_edits = Edits({})
-        self.workshop: Workshop | None = None
+        self.retrainer: Retrainer | None = None
         self.serving = ExitStack()
         self.helpers = ExitStack()  # these outlive a change of address, so that a training run goes on
 
@@ -143,7 +143,7 @@ class ConsoleHost:
         from daswatch.console.app import make_app
         from daswatch.console.archive import Archive
         from daswatch.console.labelling import Labelling
-        from daswatch.console.workshop import Workshop
+        from daswatch.console.retrainer import Retrainer
 
         if self.access is None:
             with self._as_trouble("keys", "the console is not served"):
@@ -152,11 +152,11 @@ class ConsoleHost:
         if self.access is None:
             return
         listener = self.serving.enter_context(_listener(site, settings))
-        if self.workshop is None:
+        if self.retrainer is None:
             archive = self.helpers.enter_context(Archive(self.monitor))
-            self.workshop = self.helpers.enter_context(Workshop(self.monitor, Labelling(self.monitor, archive)))
+            self.retrainer = self.helpers.enter_context(Retrainer(self.monitor, Labelling(self.monitor, archive)))
         config = uvicorn.Config(
-            make_app(self.monitor, settings, self.access, self.workshop),
+            make_app(self.monitor, settings, self.access, self.retrainer),
             ssl_certfile=settings.certificate,
             ssl_keyfile=settings.private_key,
             log_config=None,

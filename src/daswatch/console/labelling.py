@@ -14,7 +14,7 @@ from daswatch.console import browsing
 from daswatch.console.archive import Archive
 from daswatch.console.browsing import Placed
 from daswatch.console.kept_samples import Clip, KeptSamples
-from daswatch.console.label_book import LabelBook, id_of
+from daswatch.console.label_store import LabelStore, id_of
 from daswatch.datasets.tables import as_row
 from daswatch.errors import DaswatchError
 from daswatch.monitor.service import Monitor
@@ -69,18 +69,18 @@ class Labelling:
     def __init__(self, monitor: Monitor, archive: Archive) -> None:
         self.monitor = monitor
         self.archive = archive
-        self.book = LabelBook(monitor.site.beside_store("labels.csv"), monitor.site.beside_store("samples"))
+        self.label_store = LabelStore(monitor.site.beside_store("labels.csv"), monitor.site.beside_store("samples"))
         self.doubts: list[Json] | None = None
 
     def add(self, label: Label, recording: str) -> KnownLabel:
         placed = self.archive.ask(browsing.place, recording, label)
-        self.archive.ask(browsing.keep_samples, recording, placed.label, self.book.samples)
-        self.book.add(placed.label, placed.fibre)
-        return _as_drawn(placed.label, placed.fibre, recording, KeptSamples(self.book.samples))
+        self.archive.ask(browsing.keep_samples, recording, placed.label, self.label_store.samples)
+        self.label_store.add(placed.label, placed.fibre)
+        return _as_drawn(placed.label, placed.fibre, recording, KeptSamples(self.label_store.samples))
 
     def placed(self) -> KnownLabels:
         """Each label with its recording. If the recordings cannot be read, those that were drawn are still given."""
-        contents = self.book.read()
+        contents = self.label_store.read()
         console = self.monitor.site.console
         drawn = {one.number: one.row for one in contents.entries if one.label}
         others = {one.number: one.row for one in contents.entries if not one.label}
@@ -100,7 +100,7 @@ class Labelling:
                 problems += faults
         except DaswatchError as error:
             problems.append(str(error))
-        kept = KeptSamples(self.book.samples)
+        kept = KeptSamples(self.label_store.samples)
         labels = [KnownLabel(one.label, one.fibre, one.recording) for one in written]
         labels += [
             _as_drawn(one.label, one.fibre, homes.get(one.number), kept) for one in contents.entries if one.label

@@ -22,7 +22,8 @@ SETTLE_S = 0.6
 def _brightest(rgb: np.ndarray, rows: np.ndarray, edges: np.ndarray, out: np.ndarray) -> None:
     """Raise `out[line, pixel]` to `rgb[rows[line], edges[pixel]:edges[pixel + 1]]`. A row of -1 is missing."""
     cells = rgb.shape[1]
-    first, stop = min(max(edges[0], 0), cells), min(max(edges[-1] + 1, 0), cells)
+    first = min(max(edges[0], 0), cells)
+    stop = min(max(edges[-1] + 1, 0), cells)
     pooled = np.empty(3 * (stop - first), np.uint8)
     for line in range(len(out)):
         pooled[:] = 0

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from daswatch.errors import InputError, UsageError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
@@ -25,7 +25,7 @@ class Place:
 
     fibre: str | None
     paths: tuple[Path, ...]
-    hints: Hints
+    read_options: ReadOptions
     files: str = "*"
 
 
@@ -46,7 +46,7 @@ class Shelf:
             loose = [path for path in loose if path not in own]
             places += _places_of(site, fibre, own)
         if loose:
-            places.append(Place(None, tuple(loose), Hints(**site.hints)))
+            places.append(Place(None, tuple(loose), ReadOptions(**site.read_options)))
         return cls(tuple(places), model)
 
 
@@ -72,16 +72,16 @@ class Catalogue:
         known = {
             (one.place.fibre, piece.name): id for id, one in self.shelved.items() for piece in one.recording.pieces
         }
-        journal = Journal()
+        read_report = ReadReport()
         shelved: dict[str, Shelved] = {}
         for place in shelf.places:
-            for recording in _opened(place, journal):
+            for recording in _opened(place, read_report):
                 earlier = (known.get((place.fibre, piece.name)) for piece in recording.pieces)
                 id = next((id for id in earlier if self._passes_on(id, recording, shelved)), None)
                 id = id or _new_id(place, recording)
                 shelved[id] = Shelved(id, place, recording)
         self.shelved = dict(sorted(shelved.items(), key=lambda item: item[1].recording.start))
-        self.problems = [str(problem) for problem in journal.problems]
+        self.problems = [str(problem) for problem in read_report.problems]
         self.places = shelf.places
         self.looked = time.monotonic()
         return self
@@ -97,17 +97,17 @@ class Catalogue:
 
 def _places_of(site: Site, fibre: Fibre, archived: list[Path]) -> list[Place]:
     source = fibre.source
-    hints = Hints(**site.hints_of(source))
+    read_options = ReadOptions(**site.read_options_of(source))
     paths = tuple(dict.fromkeys([*archived, *([source.path] if source and source.path else [])]))
-    return [Place(fibre.name, paths, hints, source.files if source else "*")] if paths else []
+    return [Place(fibre.name, paths, read_options, source.files if source else "*")] if paths else []
 
 
-def _opened(place: Place, journal: Journal) -> list[Recording]:
-    own = Journal()
+def _opened(place: Place, read_report: ReadReport) -> list[Recording]:
+    own = ReadReport()
     recordings = []
-    with suppress(InputError):  # an empty folder has no recordings, and the journal has any other cause
-        recordings = open_recordings(wanted_files(place.paths, place.files), place.hints, own)
-    journal.problems += own.problems
+    with suppress(InputError):  # an empty folder has no recordings, and the read report has any other cause
+        recordings = open_recordings(wanted_files(place.paths, place.files), place.read_options, own)
+    read_report.problems += own.problems
     return recordings
 
 

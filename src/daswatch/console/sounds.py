@@ -18,8 +18,10 @@ from daswatch.io.reading import read
 from daswatch.types import Json
 
 POINTS = 1200
-TOP_HZ, RANGE_DB = 250.0, 45.0
-AUDIO_HZ, SHIFT_HZ = 8000, 220.0
+TOP_HZ = 250.0
+RANGE_DB = 45.0
+AUDIO_HZ = 8000
+SHIFT_HZ = 220.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,9 +20,9 @@ from daswatch.io.formats import decoding
 from daswatch.io.formats.arrays import NpyHead
 from daswatch.io.formats.hdf5 import load
 from daswatch.io.header import check_whole
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import walk
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.traces import Traces, read_traces
 from daswatch.signal.traces import Batch
 
@@ -70,59 +70,61 @@ class Clip:
         return hashlib.blake2s(self.traces[0].astype("<f2").tobytes(), digest_size=6).hexdigest()
 
 
-def read_classes(folder: Path, part: str, hints: Hints, journal: Journal) -> list[Clip]:
+def read_classes(folder: Path, part: str, read_options: ReadOptions, read_report: ReadReport) -> list[Clip]:
     """Read the labelled clips in `folder`, or in its subfolder `part` if it has both a train and a test one."""
     if not folder.is_dir():
         raise MissingOptionError(f"{folder}: no such folder")
     halves = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
     if {"train", "test"} <= set(halves):
         folder = halves[part]
-        journal.assume(f"the clips are those in {folder}")
-    hints = _with_rate(folder, hints)
+        read_report.assume(f"the clips are those in {folder}")
+    read_options = _with_rate(folder, read_options)
     clips = []
     for path in walk(folder):
         first, *rest = path.relative_to(folder).parts
         label = unquote(unicodedata.normalize("NFC", first if rest else path.stem))
-        clips += _read(path, label, "/".join(rest), hints, journal, stack_only=not rest)
-    if not clips and not journal.problems:
+        clips += _read(path, label, "/".join(rest), read_options, read_report, stack_only=not rest)
+    if not clips and not read_report.problems:
         raise InputError(f"{folder}: holds no clips")
-    return clips or journal.raise_problems()
+    return clips or read_report.raise_problems()
 
 
-def read_unlabelled(path: Path, hints: Hints, journal: Journal) -> list[Clip]:
-    """Read the clips in a file, or anywhere under a folder. What cannot be read goes into the journal."""
+def read_unlabelled(path: Path, read_options: ReadOptions, read_report: ReadReport) -> list[Clip]:
+    """Read the clips in a file, or anywhere under a folder. What cannot be read goes into the read report."""
     files = list(walk(path)) if path.is_dir() else [path]
     if not files:
-        journal.problems.append(InputError(f"{path}: holds no clips"))
+        read_report.problems.append(InputError(f"{path}: holds no clips"))
     clips = []
     for file in files:
-        clips += _read(file, "", "", _with_rate(file.parent, hints), journal, stack_only=False)
+        clips += _read(file, "", "", _with_rate(file.parent, read_options), read_report, stack_only=False)
     return clips
 
 
-def _with_rate(folder: Path, hints: Hints) -> Hints:
+def _with_rate(folder: Path, read_options: ReadOptions) -> ReadOptions:
     """`clips cut` leaves the rate beside the class folders."""
     for about in (folder / ABOUT, folder.parent / ABOUT):
         if about.is_file():
             with decoding(str(about)):
-                return replace(hints, rate_hz=json.loads(about.read_bytes())["rate_hz"])
-    return hints
+                return replace(read_options, rate_hz=json.loads(about.read_bytes())["rate_hz"])
+    return read_options
 
 
-def _read(path: Path, label: str, within: str, hints: Hints, journal: Journal, stack_only: bool) -> list[Clip]:
+def _read(
+    path: Path, label: str, within: str, read_options: ReadOptions, read_report: ReadReport, stack_only: bool
+) -> list[Clip]:
     try:
         with decoding(str(path)):
             stack = _stack(path) if path.is_file() else None
         if stack is None and stack_only:
             raise InputError(f"{path}: is in no class's folder")
         arrays = (
-            [(str(path), _recording_of(within), read_traces(path, hints))]
+            [(str(path), _recording_of(within), read_traces(path, read_options))]
             if stack is None
-            else _unstacked(path, stack, hints)
+            else _unstacked(path, stack, read_options)
         )
-        return [_clip(name, label, recording, traces, journal) for name, recording, traces in arrays]
+        return [_clip(name, label, recording, traces, read_report) for name, recording, traces in arrays]
     except InputError as error:
-        journal.problems.append(error)
+        read_report.problems.append(error)
         return []
 
 
@@ -144,11 +146,11 @@ def _stack(path: Path) -> np.ndarray | None:
     return None
 
 
-def _unstacked(path: Path, stack: np.ndarray, hints: Hints) -> Iterator[tuple[str, str, Traces]]:
+def _unstacked(path: Path, stack: np.ndarray, read_options: ReadOptions) -> Iterator[tuple[str, str, Traces]]:
     """Such a file does not say where its recordings begin, so long runs of neighbours stand in for them."""
     for k, samples in enumerate(stack):
-        samples = samples.T if hints.axes == "channel,time" else samples
-        yield f"{path}[{k}]", f"{path.name} {k * RUNS_IN_A_STACK // len(stack)}", Traces(samples, hints.rate_hz)
+        samples = samples.T if read_options.axes == "channel,time" else samples
+        yield f"{path}[{k}]", f"{path.name} {k * RUNS_IN_A_STACK // len(stack)}", Traces(samples, read_options.rate_hz)
 
 
 def _recording_of(within: str) -> str:
@@ -157,12 +159,12 @@ def _recording_of(within: str) -> str:
     return folder or re.sub(r"[\W_]*\d+\W*$", "", Path(name).stem) or name
 
 
-def _clip(name: str, label: str, recording: str, traces: Traces, journal: Journal) -> Clip:
+def _clip(name: str, label: str, recording: str, traces: Traces, read_report: ReadReport) -> Clip:
     if traces.rate_hz is None:
         raise MissingOptionError(f"{name}: sample rate unknown; pass --rate")
     clip = Clip.of(traces.samples, traces.rate_hz, label, recording, name)
     for assumption in traces.assumed:
-        journal.assume(assumption)
+        read_report.assume(assumption)
     return clip
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date, datetime, time, timedelta
 
 from daswatch.errors import UsageError
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.tables import numbers, times
 from daswatch.io.tables.grid import Row, Table
 from daswatch.io.time_zones import zone_in_heading
@@ -38,10 +38,10 @@ class Span:
 class RowTimes:
     """Reads the times of one table's rows."""
 
-    def __init__(self, table: Table, hints: Hints) -> None:
+    def __init__(self, table: Table, read_options: ReadOptions) -> None:
         self.decimal = table.decimal
         self.units = table.units
-        self.hints = hints
+        self.read_options = read_options
         self.headings = {name: f"{table.units.get(name, '')} {table.headings.get(name, '')}" for name in TIME_COLUMNS}
         # A log that was kept by stopwatch has some row in its first hour.
         shown_s = (times.stopwatch_s(row.get("start", "")) for row in table.rows.values() if "date" not in row)
@@ -56,14 +56,14 @@ class RowTimes:
 
     def readings(self, row: Row, file: Span, has_one_origin: bool) -> list[Span]:
         """For a row that lies in `file`, which may be a whole recording. Raises ValueError if there are none."""
-        hints = self._hints_of(row, "start")
+        read_options = self._read_options_of(row, "start")
         if "start" not in row:
             days = times.dates(row["date"]) if "date" in row else []
             midnights = [datetime.combine(day, time()) for day in days]
-            return [Span(hints.in_utc(one), hints.in_utc(one + DAY)) for one in midnights] or [file]
-        spans = list(self._by_stopwatch(row, file, hints)) if has_one_origin else []
+            return [Span(read_options.in_utc(one), read_options.in_utc(one + DAY)) for one in midnights] or [file]
+        spans = list(self._by_stopwatch(row, file, read_options)) if has_one_origin else []
         try:
-            spans += [self._span(row, start, file, hints) for start in self._starts(row, file, hints)]
+            spans += [self._span(row, start, file, read_options) for start in self._starts(row, file, read_options)]
         except ValueError:
             if not spans:
                 raise
@@ -73,13 +73,13 @@ class RowTimes:
             raise ValueError(f"{row['start']} is a spreadsheet's number for a date; give the column a date's format")
         return forwards
 
-    def _hints_of(self, row: Row, column: str) -> Hints:
+    def _read_options_of(self, row: Row, column: str) -> ReadOptions:
         """With the zone of a column's heading or, unless that says local, of another's; or else that of the row."""
         own = self.headings[column]
         headings = [own] if "local" in own.lower() else [own, *self.headings.values()]
         zone = next(filter(None, map(zone_in_heading, headings)), row.get("timezone"))
         try:
-            return replace(self.hints, timezone=zone) if zone else self.hints
+            return replace(self.read_options, timezone=zone) if zone else self.read_options
         except UsageError:
             raise ValueError(f"the time zone {zone!r} is unknown; give one like Europe/Warsaw") from None
 
@@ -91,7 +91,7 @@ class RowTimes:
         unit_s = SECONDS.get(unit) or SECONDS.get(unit.removesuffix("s"), 1)
         return timedelta(seconds=numbers.number(row[column], self.decimal) * unit_s)
 
-    def _by_stopwatch(self, row: Row, file: Span, hints: Hints) -> Iterator[Span]:
+    def _by_stopwatch(self, row: Row, file: Span, read_options: ReadOptions) -> Iterator[Span]:
         """`9:01` may be a time of day that lacks its seconds, so it is taken as minutes only where it cannot be."""
         start_s = times.stopwatch_s(row["start"])
         if start_s is None or "date" in row or not self.may_be_stopwatch:
@@ -100,52 +100,52 @@ class RowTimes:
         if end_s is None:
             return
         is_too_long_for_hours = 60 * (end_s - start_s) > (file.end - file.start).total_seconds()
-        local = file.start.astimezone(hints.zone)
+        local = file.start.astimezone(read_options.zone)
         after_s = (60 * end_s - 3600 * local.hour - 60 * local.minute) % DAY.total_seconds()
         could_be_hours = after_s < (file.end - file.start).total_seconds() + 60 * (end_s - start_s)
         if row["start"].count(":") == 2 or self.shows_minutes or (is_too_long_for_hours and not could_be_hours):
             start, end = (file.start + timedelta(seconds=time_s) for time_s in (start_s, end_s))
             yield Span(start, end, is_counted=True, assumed=(STOPWATCH,))
 
-    def _starts(self, row: Row, file: Span, hints: Hints) -> list[datetime]:
+    def _starts(self, row: Row, file: Span, read_options: ReadOptions) -> list[datetime]:
         """They have no zone if the cell has none."""
         cell = row["start"]
         if numbers.is_number(cell):
             start = file.start + self._seconds(row, "start")
-            counted = {moment.astimezone(hints.zone).date() for moment in (file.start, start)}
+            counted = {moment.astimezone(read_options.zone).date() for moment in (file.start, start)}
             if "date" in row and not counted.intersection(times.dates(row["date"])):
                 raise ValueError(f"its seconds count from {file.start:%Y-%m-%d}, which is not its date, {row['date']}")
             return [start]
         if (clock := times.time_of_day(cell)) is None:
             return times.instants(cell)
-        days = times.dates(row["date"]) if "date" in row else _days_around(file, clock, hints)
+        days = times.dates(row["date"]) if "date" in row else _days_around(file, clock, read_options)
         return [datetime.combine(day, clock) for day in days]
 
-    def _span(self, row: Row, start: datetime, file: Span, hints: Hints) -> Span:
-        assumed = (IN_UTC,) if start.tzinfo is None and hints.timezone is None else ()
-        begins = hints.in_utc(start)
+    def _span(self, row: Row, start: datetime, file: Span, read_options: ReadOptions) -> Span:
+        assumed = (IN_UTC,) if start.tzinfo is None and read_options.timezone is None else ()
+        begins = read_options.in_utc(start)
         if "end" not in row:
             return Span(begins, begins + timedelta(seconds=self._duration_s(row)), assumed=assumed)
         cell = row["end"]
         if numbers.is_number(cell):
             return Span(begins, file.start + self._seconds(row, "end"), True, assumed)
-        hints = self._hints_of(row, "end")
+        read_options = self._read_options_of(row, "end")
         if (clock := times.time_of_day(cell)) is None:
-            ends = [hints.in_utc(end) for end in times.instants(cell)]
+            ends = [read_options.in_utc(end) for end in times.instants(cell)]
         elif "end_date" in row:
-            ends = [hints.in_utc(datetime.combine(day, clock)) for day in times.dates(row["end_date"])]
+            ends = [read_options.in_utc(datetime.combine(day, clock)) for day in times.dates(row["end_date"])]
         else:
-            same_day = datetime.combine(begins.astimezone(clock.tzinfo or hints.zone).date(), clock)
-            ends = [hints.in_utc(same_day)]
+            same_day = datetime.combine(begins.astimezone(clock.tzinfo or read_options.zone).date(), clock)
+            ends = [read_options.in_utc(same_day)]
             if ends[0] < begins and ends[0] + DAY - begins <= LONGEST_OVER_MIDNIGHT:
-                ends = [hints.in_utc(same_day + DAY)]
+                ends = [read_options.in_utc(same_day + DAY)]
         return Span(begins, min((end for end in ends if end > begins), default=ends[0]), assumed=assumed)
 
     def _duration_s(self, row: Row) -> float:
         return times.stopwatch_s(row["duration"]) or self._seconds(row, "duration").total_seconds()
 
 
-def _days_around(file: Span, clock: time, hints: Hints) -> list[date]:
+def _days_around(file: Span, clock: time, read_options: ReadOptions) -> list[date]:
     """Those on which a row that has only a time of day could begin, and still reach into `file`."""
-    first, last = (end.astimezone(clock.tzinfo or hints.zone).date() for end in (file.start, file.end))
+    first, last = (end.astimezone(clock.tzinfo or read_options.zone).date() for end in (file.start, file.end))
     return [first + days * DAY for days in range(-1, (last - first).days + 1)]

@@ -13,9 +13,9 @@ from pathlib import Path, PurePosixPath
 
 from daswatch.datasets.label_times import RowTimes, Span
 from daswatch.errors import InputError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal, shortened
 from daswatch.io.pieces import Piece
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport, shortened
 from daswatch.io.recordings import Recording
 from daswatch.io.tables import numbers
 from daswatch.io.tables.grid import Row, Schema, Table, numbered_rows, read_table
@@ -68,10 +68,12 @@ class Place:
     span: Span
 
 
-def read_labels(path: Path, recordings: Sequence[Recording], hints: Hints, journal: Journal) -> Labels:
+def read_labels(
+    path: Path, recordings: Sequence[Recording], read_options: ReadOptions, read_report: ReadReport
+) -> Labels:
     """The labels of each recording. Every row that cannot be placed is named in one error."""
     table = read_table(path, LABELS)
-    reader = RowReader(table, recordings, hints, journal)
+    reader = RowReader(table, recordings, read_options, read_report)
     labels: dict[Recording, dict[Label, None]] = {recording: {} for recording in recordings}
     faults = []
     of_the_fibre = []
@@ -89,9 +91,9 @@ def read_labels(path: Path, recordings: Sequence[Recording], hints: Hints, journ
         raise faults_in(table, faults)
     if not table.rows:
         raise InputError(f"{path}: has no labels under its header")
-    journal.notes += table.passed_over()
+    read_report.notes += table.passed_over()
     if of_the_fibre:
-        journal.notes.append(f"{path}: passed over {numbered_rows(of_the_fibre)}, for a fault and not an event")
+        read_report.notes.append(f"{path}: passed over {numbered_rows(of_the_fibre)}, for a fault and not an event")
     return {
         recording: sorted(found, key=lambda label: (label.start, label.position_m, label.label))
         for recording, found in labels.items()
@@ -114,10 +116,12 @@ def _key(name: str) -> tuple[str, ...]:
 class RowReader:
     """Places the rows of one table among some recordings."""
 
-    def __init__(self, table: Table, recordings: Sequence[Recording], hints: Hints, journal: Journal) -> None:
+    def __init__(
+        self, table: Table, recordings: Sequence[Recording], read_options: ReadOptions, read_report: ReadReport
+    ) -> None:
         self.table = table
-        self.journal = journal
-        self.times = RowTimes(table, hints)
+        self.read_report = read_report
+        self.times = RowTimes(table, read_options)
         self.folder = table.path.resolve().parent
         self.everywhere = [Place(recording, Span(recording.start, recording.end)) for recording in recordings]
         self.files: dict[str, dict[tuple[str, ...], list[tuple[Recording, Piece]]]] = defaultdict(
@@ -159,7 +163,7 @@ class RowReader:
         if name != BACKGROUND and len(placed) > 1 and are_at_once:
             raise ValueError("fits more than one recording; name its file")
         for assumption in (assumption for span in spans for assumption in span.assumed):
-            self.journal.assume(assumption)
+            self.read_report.assume(assumption)
         return placed
 
     def metres(self, cell: str, column: str = "position_m") -> float:
@@ -200,7 +204,8 @@ class RowReader:
 
     def _find(self, name: str) -> list[Place]:
         """The file whose path ends most like `name`, so that a table survives its folder being moved."""
-        key, beside = _key(name), _key(str(self.folder / name))
+        key = _key(name)
+        beside = _key(str(self.folder / name))
         candidates = self.files.get(key[-1] if key else "", {})
         if not candidates:
             raise ValueError(f"the file {name!r} is not among the recordings")

@@ -29,7 +29,8 @@ def write_table(path: PathLike, labels: Iterable[Label]) -> None:
 
 def read_own_table(path: Path) -> list[Label]:
     """JSON Lines exactly as `write_table` wrote them. Users' tables go through `read_labels`."""
-    rows, time = map(json.loads, path.read_text(encoding="utf-8").splitlines()), datetime.fromisoformat
+    rows = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    time = datetime.fromisoformat
     return [
         Label(
             row["class"], time(row["start"]), time(row["end"]), row["position_m"], row["end_position_m"], row["width_m"]

@@ -85,6 +85,7 @@ def _near(sheet: Sheet, targets: np.ndarray, label: Label, reach_m: float) -> tu
 
 def background_of(sheet: Sheet) -> Label:
     """A background label over the whole of `sheet`."""
-    start, middle_m = from_seconds(sheet.start_s), float(sheet.positions_m.mean())
+    start = from_seconds(sheet.start_s)
+    middle_m = float(sheet.positions_m.mean())
     end = from_seconds(sheet.start_s + sheet.duration_s)
     return Label(BACKGROUND, start, end, middle_m, middle_m, sheet.shape[1] * sheet.cell_m)

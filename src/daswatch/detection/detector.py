@@ -37,7 +37,8 @@ class _Chain:
     STATE = ("features", "scorer", "finder", "scheduler", "examination")
 
     def __init__(self, detector: Detector, layout: Layout, start_s: float = 0) -> None:
-        self.layout, model = layout, detector.model
+        self.layout = layout
+        model = detector.model
         self.features = FeatureStream(model.features, layout)
         if gpu := detector.gpu:
             from daswatch.features.gpu import GpuFeatureStream
@@ -91,8 +92,11 @@ class Detector:
         sensitivity: Sensitivity = (),
         device: str = "auto",
     ) -> None:
-        self.device, self.gpu = device, detection_gpu(device)
-        self.model, self.on_levels, self.sensitivity = load_model(model), on_levels, sensitivity
+        self.device = device
+        self.gpu = detection_gpu(device)
+        self.model = load_model(model)
+        self.on_levels = on_levels
+        self.sensitivity = sensitivity
         self.analyst = Analyst.of(self.model)
         self._chain: _Chain | None = None
         self._last: _Chain | None = None
@@ -134,7 +138,8 @@ class Detector:
 
         Raises `NotExaminedError` if it was too short or too dead for "no events" to mean anything.
         """
-        chain, self._chain = self._chain, None
+        chain = self._chain
+        self._chain = None
         if chain is None:
             return []
         events = chain.run(chain.features.flush(), self.on_levels)

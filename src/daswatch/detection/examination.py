@@ -31,7 +31,9 @@ class Examination:
         if self.row is None or (first - self.row) * ROW_S > MAX_BREAK_S:
             self.stretch = 0
         enough = round(MIN_DURATION_S / ROW_S)
-        before, self.stretch, self.row = self.stretch, self.stretch + stop - first, stop
+        before = self.stretch
+        self.stretch = self.stretch + stop - first
+        self.row = stop
         if self.stretch >= enough:
             self.rows += self.stretch - (before if before >= enough else 0)
 

@@ -88,7 +88,8 @@ def _hill_end(total: np.ndarray, first: int, floor: float) -> int:
         if total[valley] < VALLEY_SHARE * min(height, total[place]):
             return valley + 1
         if total[place] > height:
-            height, valley = total[place], place
+            height = total[place]
+            valley = place
         elif total[place] < total[valley]:
             valley = place
     return len(total)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from daswatch import wording
 from daswatch.features.health import FAULTS, ChannelHealth
-from daswatch.io.journal import Journal, shortened
+from daswatch.io.read_report import ReadReport, shortened
 from daswatch.io.recordings import Recording
 from daswatch.types import Event
 
@@ -27,7 +27,8 @@ class Examined:
         return self.recording.layout.length_m / 1000 * self.examined_s / 3600 * self.health.usable_share
 
     def caveats(self) -> list[str]:
-        lines, layout = [], self.recording.layout
+        lines = []
+        layout = self.recording.layout
         for fault, fault_s in zip(FAULTS, self.health.fault_s, strict=True):
             if len(channels := self.health.channels(fault)):
                 how_long = (
@@ -49,7 +50,7 @@ class Examined:
 @dataclass(frozen=True, eq=False)
 class Coverage:
     parts: list[Examined] = field(default_factory=list)
-    journal: Journal = field(default_factory=Journal)
+    read_report: ReadReport = field(default_factory=ReadReport)
 
     @property
     def km_hours(self) -> float:
@@ -59,7 +60,7 @@ class Coverage:
     @property
     def complete(self) -> bool:
         """Whether every file could be used."""
-        return not self.journal.problems
+        return not self.read_report.problems
 
     def summary(self) -> str:
         lengths = sorted({part.recording.layout.length_m for part in self.parts})
@@ -73,11 +74,11 @@ class Coverage:
         """What was not examined. Every file that was skipped is named."""
         prefix = len(self.parts) > 1
         masked = [f"{part.recording.name}: " * prefix + line for part in self.parts for line in part.caveats()]
-        gaps = [str(gap) for gap in self.journal.gaps]
-        return [*(f"skipped {problem}" for problem in self.journal.problems), *shortened(gaps), *shortened(masked)]
+        gaps = [str(gap) for gap in self.read_report.gaps]
+        return [*(f"skipped {problem}" for problem in self.read_report.problems), *shortened(gaps), *shortened(masked)]
 
     def remarks(self) -> list[str]:
-        return [*(f"Assumed: {line}" for line in self.journal.assumptions), *shortened(self.journal.notes)]
+        return [*(f"Assumed: {line}" for line in self.read_report.assumptions), *shortened(self.read_report.notes)]
 
 
 class Detections(list[Event]):

@@ -39,7 +39,9 @@ class Carry:
     STATE = ON_DEVICE = ("rows",)
 
     def __init__(self, span: int, stride: int, device: torch.device) -> None:
-        self.span, self.stride, self.device = span, stride, device
+        self.span = span
+        self.stride = stride
+        self.device = device
         self.buffer = torch.empty(0)
         self.first = self.stop = 0
 
@@ -49,7 +51,9 @@ class Carry:
 
     @rows.setter
     def rows(self, rows: Tensor) -> None:
-        self.buffer, self.first, self.stop = rows, 0, len(rows)
+        self.buffer = rows
+        self.first = 0
+        self.stop = len(rows)
 
     def extend(self, new: Tensor) -> Tensor | None:
         """Add rows, and return those that now make whole windows, if any do."""
@@ -70,7 +74,8 @@ class Carry:
             kept = self.rows.clone() if 2 * self.first < self.stop else self.rows  # it may overlap its new place
             if size < (room := 3 * self.span + 2 * count):
                 self.buffer = new.new_empty((room, *new.shape[1:]))
-            self.first, self.stop = 0, self.stop - self.first
+            self.stop = self.stop - self.first
+            self.first = 0
             if self.stop:
                 self.buffer[: self.stop] = kept
         self.buffer[self.stop : self.stop + count] = new
@@ -95,7 +100,8 @@ class Scorer:
             floors.append(model.strikes.score)
         self.floor = min(floors) if sparse else 0.0
         self.reach = round(PEAK_M / (self.network.step[1] * model.features.cell_m)) + 2
-        (window_rows, window_cells), (step_rows, step_cells) = self.network.window, self.network.step
+        (window_rows, window_cells) = self.network.window
+        (step_rows, step_cells) = self.network.step
         self.margins = (window_cells // 2, (window_cells - 1) // 2)
         middle = 0.5 * (window_cells % 2)
         self.positions_m = (first_cell + middle + np.arange(0, cells, step_cells)) * model.features.cell_m
@@ -143,7 +149,8 @@ class Scorer:
 
     @torch.inference_mode()
     def _score(self, rows: Tensor) -> Scores | None:
-        network, (left, _) = self.network, self.margins
+        network = self.network
+        (left, _) = self.margins
         absent = self.absent.extend(rows[:, left - 1 : left + self.cells + 1, -1] < 0)
         first = self.carries[0]
         if absent is None and first.stop - first.first + len(rows) < first.span + network.step[0]:

@@ -65,13 +65,15 @@ RENAME_S = 12.0  # seconds of sure scores that make a name lasting, or a rival's
 
 @njit(cache=True)
 def leading_class(sums: np.ndarray, first_pot: int, last_pot: int) -> int:
-    best, most = 0, 0.0
+    best = 0
+    most = 0.0
     for k in range(sums.shape[1] - CLASSES):
         mass = 0.0
         for pot in range(first_pot, last_pot + 1):
             mass += sums[pot, CLASSES + k]
         if mass > most:
-            best, most = k, mass
+            best = k
+            most = mass
     return best
 
 
@@ -131,7 +133,8 @@ def _hear(track: np.record, sums: np.ndarray, peak: np.ndarray, time_s: float, s
     if track.status == TENTATIVE and peak[BEGAN_S] < track.began_s:
         track.began_s = peak[BEGAN_S]
     if sums[FRESH, SECONDS] == 0:
-        track.fresh_s, track.fresh_m = time_s, peak[PLACE_M]
+        track.fresh_s = time_s
+        track.fresh_m = peak[PLACE_M]
     weight = peak[SCORE] * step_s
     t = time_s - track.start_s
     x = peak[PLACE_M] - track.start_m
@@ -147,17 +150,21 @@ def _vouch(track: np.record, sums: np.ndarray, time_s: float, kinds: np.ndarray)
     """Extend the event to `time_s`. True if it has by now turned into an event of another class."""
     if track.status == TENTATIVE:
         track.status = OPEN
-        track.opened_s, track.opened_m = time_s, track.place_m
-    track.end_s, track.end_m = time_s, track.place_m
+        track.opened_s = time_s
+        track.opened_m = track.place_m
+    track.end_s = time_s
+    track.end_m = track.place_m
     if sums[RECENT, SECONDS] == 0:
-        track.recent_s, track.recent_m = track.fresh_s, track.fresh_m
+        track.recent_s = track.fresh_s
+        track.recent_m = track.fresh_m
     _pour(sums, FRESH, RECENT)
     name = leading_class(sums, SETTLED, SETTLED)
     rival = leading_class(sums, RECENT, RECENT)
     lead_s = sums[RECENT, CLASSES + rival] - sums[RECENT, CLASSES + name]
     if lead_s <= 0 or sums[SETTLED, CLASSES + name] < RENAME_S:
         _pour(sums, RECENT, SETTLED)
-        track.settled_s, track.settled_m = time_s, track.place_m
+        track.settled_s = time_s
+        track.settled_m = track.place_m
         return False
     # Work in one place is easily misnamed for a while, so the longer it has lasted the more it takes to end it.
     in_one_place = max(kinds[name].speed_m_s, kinds[rival].speed_m_s) < STILL_M_S
@@ -172,13 +179,18 @@ def _vouch(track: np.record, sums: np.ndarray, time_s: float, kinds: np.ndarray)
 def _split(tracks: np.ndarray, sums: np.ndarray, old: int, new: int) -> None:
     """Finish what is settled as one event, and go on with what is recent as another."""
     tracks[new] = tracks[old]
-    before, after = tracks[old], tracks[new]
+    before = tracks[old]
+    after = tracks[new]
     before.status = FINISHED
-    before.end_s, before.end_m = before.settled_s, before.settled_m
-    after.start_s, after.start_m = before.recent_s, before.recent_m
+    before.end_s = before.settled_s
+    before.end_m = before.settled_m
+    after.start_s = before.recent_s
+    after.start_m = before.recent_m
     after.began_s = after.start_s
-    after.opened_s, after.opened_m = after.end_s, after.end_m
-    after.settled_s, after.settled_m = after.end_s, after.end_m
+    after.opened_s = after.end_s
+    after.opened_m = after.end_m
+    after.settled_s = after.end_s
+    after.settled_m = after.end_m
     sums[new] = 0
     sums[new, SETTLED] = sums[old, RECENT]
     _pour(sums[old], RECENT, -1)
@@ -222,9 +234,14 @@ def _rejoin(tracks: np.ndarray, sums: np.ndarray, new: int, time_s: float, kinds
         near_m = GATE_M + lost.error_m + SAME_SPEED * abs(expected_m - lost.place_m) / 2
         alike_m_s = SAME_SPEED * abs(lost.speed_m_s) + found.var_speed**0.5
         if abs(found.place_m - expected_m) <= near_m and abs(found.speed_m_s - lost.speed_m_s) <= alike_m_s:
-            lost.place_m, lost.speed_m_s = found.place_m, found.speed_m_s
-            lost.var_place, lost.covariance, lost.var_speed = found.var_place, found.covariance, found.var_speed
-            lost.heard_s, lost.error_m, lost.evidence = found.heard_s, found.error_m, found.evidence
+            lost.place_m = found.place_m
+            lost.speed_m_s = found.speed_m_s
+            lost.var_place = found.var_place
+            lost.covariance = found.covariance
+            lost.var_speed = found.var_speed
+            lost.heard_s = found.heard_s
+            lost.error_m = found.error_m
+            lost.evidence = found.evidence
             found.status = DROPPED
             return old
     return new
@@ -303,7 +320,8 @@ def _match(
         has_paused = track.status == OPEN and time_s - track.end_s > HOLD_S
         if has_paused and kind.top_speed_m_s < STILL_M_S:
             gate_m = SPOT_M
-        best, least = -1, np.inf
+        best = -1
+        least = np.inf
         for p in range(np.searchsorted(peaks[:, PLACE_M], expected_m - gate_m), len(peaks)):
             if peaks[p, PLACE_M] > expected_m + gate_m:
                 break
@@ -315,13 +333,15 @@ def _match(
             price = abs(peaks[p, PLACE_M] - expected_m) + MISFIT_M * misfit
             crowded[p] = True
             if price < least:
-                best, least = p, price
+                best = p
+                least = price
         if best < 0:
             continue
         if peaks[best, SCORE] > neutral:
             track.hidden_s = time_s
         if least < cost[best]:
-            owner[best], cost[best] = i, least
+            owner[best] = i
+            cost[best] = least
     return owner, crowded
 
 

@@ -150,7 +150,8 @@ class Tracker:
                 events += self._events(FINISHED)
                 alive = np.flatnonzero(self.tracks["status"][: self.count] <= OPEN)
                 self.count = len(alive)
-                self.tracks[: self.count], self.sums[: self.count] = self.tracks[alive], self.sums[alive]
+                self.tracks[: self.count] = self.tracks[alive]
+                self.sums[: self.count] = self.sums[alive]
         return events
 
     def _peaks(self, time_s: float, values: np.ndarray, places_m: np.ndarray) -> np.ndarray:
@@ -166,7 +167,8 @@ class Tracker:
         return self.counter.step(time_s, strikes, peaks)
 
     def flush(self) -> list[Event]:
-        events, self.count = self.active, 0
+        events = self.active
+        self.count = 0
         return events
 
     @property

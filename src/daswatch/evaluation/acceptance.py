@@ -14,8 +14,8 @@ from daswatch.datasets.tables import as_row
 from daswatch.evaluation.trial_log import Pass, StagedTrial
 from daswatch.site.rules import Rules
 from daswatch.site.stretches import Zone
-from daswatch.training.bounds import binomial_lower, poisson_upper, trials_to_reach
-from daswatch.training.event_scores import score_events
+from daswatch.training.scoring.bounds import binomial_lower, poisson_upper, trials_to_reach
+from daswatch.training.scoring.event_scores import score_events
 from daswatch.types import COVER_FAULTS, Event, Json, Label
 
 STEPS_ALONG = 61  # points of a track that are looked up in the zones

@@ -14,7 +14,7 @@ from daswatch.errors import NotExaminedError
 from daswatch.models.model import Model
 from daswatch.simulation.scene import add_threats
 from daswatch.simulation.threats import Threat
-from daswatch.training.event_scores import score_events
+from daswatch.training.scoring.event_scores import score_events
 from daswatch.types import Block, Event
 
 # The reference threats, and how fast each goes along the cable.

@@ -10,8 +10,8 @@ import numpy as np
 
 from daswatch.datasets.labels import LABELS, RowReader, class_name, faults_in
 from daswatch.errors import InputError, UsageError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording
 from daswatch.io.tables.grid import Row, read_table
 from daswatch.site import survey
@@ -56,13 +56,17 @@ class StagedTrial:
 
 
 def read_trials(
-    path: Path, site: Site, recordings: Mapping[str | None, Sequence[Recording]], timezone: str | None, journal: Journal
+    path: Path,
+    site: Site,
+    recordings: Mapping[str | None, Sequence[Recording]],
+    timezone: str | None,
+    read_report: ReadReport,
 ) -> list[StagedTrial]:
     """`recordings` are by the name of their fibre. Every row that cannot be placed is named in one error."""
     table = read_table(path, SCHEMA)
-    journal.notes += table.passed_over()
-    hints = Hints(timezone=timezone or site.timezone)
-    readers = {name: RowReader(table, own, hints, journal) for name, own in recordings.items()}
+    read_report.notes += table.passed_over()
+    read_options = ReadOptions(timezone=timezone or site.timezone)
+    readers = {name: RowReader(table, own, read_options, read_report) for name, own in recordings.items()}
     trials: dict[tuple[str | None, Label], StagedTrial] = {}
     faults = []
     for number, row in table.rows.items():

@@ -99,15 +99,18 @@ class BandEnergies:
 
     def _follow(self, block: Block) -> np.ndarray:
         """Place `block` on the clock, and return its new samples."""
-        rate_hz, samples = self.layout.rate_hz, block.samples
+        rate_hz = self.layout.rate_hz
+        samples = block.samples
         start_us = (block.start - EPOCH) // timedelta(microseconds=1)
         slip = 1 if self.due_us is None else slip_samples((start_us - self.due_us) / 1e6, rate_hz)
         if slip < 0:
-            samples, start_us = samples[-slip:], start_us - round(slip / rate_hz * 1e6)
+            samples = samples[-slip:]
+            start_us = start_us - round(slip / rate_hz * 1e6)
         if not len(samples):
             return samples
         if slip > 0 and (self.due_us is None or start_us - self.due_us > MAX_DRIFT_US):
-            self.anchor_us, self.row = start_us, start_us // ROW_US
+            self.anchor_us = start_us
+            self.row = start_us // ROW_US
             self.received = 0
             self.used = 0
             self.held = self.held[:0]
@@ -133,7 +136,8 @@ class BandEnergies:
         energy, probes = self._filter(samples, bounds, np.result_type(samples.dtype, np.float32).type)
         rows = Rows(self.row, energy)
         self.health.screen(rows, probes, block.bad_channels)
-        self.row, self.used = rows.stop, self.used + int(bounds[-1])
+        self.used = self.used + int(bounds[-1])
+        self.row = rows.stop
         return rows
 
     def _filter(self, samples: np.ndarray, bounds: np.ndarray, exact: Any) -> tuple[Any, Any]:
@@ -165,7 +169,8 @@ def for_kernel(samples: np.ndarray) -> np.ndarray:
     if dtype.kind == "f" and dtype.itemsize != 8:
         dtype = np.dtype(np.float32)
     if samples.size > MIN_TRANSPOSED and samples.dtype == dtype and samples.strides[0] < abs(samples.strides[1]):
-        traces, samples = samples.T, np.empty(samples.shape, dtype)
+        traces = samples.T
+        samples = np.empty(samples.shape, dtype)
         transpose(traces, samples)
     view = np.require(samples, dtype, ["C", "A"]).view()
     view.flags.writeable = False

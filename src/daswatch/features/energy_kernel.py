@@ -15,7 +15,8 @@ FAST = {"contract", "arcp", "nsz"}
 Four = tuple[float, float, float, float]
 
 SETTLE_ROWS = 4
-NOT_FINITE, CONSTANT = 0, 1
+NOT_FINITE = 0
+CONSTANT = 1
 
 STRIP = 4096  # channels filtered together: long enough for the prefetcher
 
@@ -39,10 +40,13 @@ def _decimate(
             out[c] = np.float32((exact(only[c]) - offset[c]) * scale)
         return
     for c in range(hi - lo):
-        out[c], rise[c] = rise[c], 0
+        out[c] = rise[c]
+        rise[c] = 0
     for k in range(0, len(raw), 5):  # five rows a pass, which at 1 kHz is a whole group
-        (r0, f0, g0), (r1, f1, g1) = _tap(raw, k, lo, hi), _tap(raw, k + 1, lo, hi)
-        (r2, f2, g2), (r3, f3, g3) = _tap(raw, k + 2, lo, hi), _tap(raw, k + 3, lo, hi)
+        (r0, f0, g0) = _tap(raw, k, lo, hi)
+        (r1, f1, g1) = _tap(raw, k + 1, lo, hi)
+        (r2, f2, g2) = _tap(raw, k + 2, lo, hi)
+        (r3, f3, g3) = _tap(raw, k + 3, lo, hi)
         r4, f4, g4 = _tap(raw, k + 4, lo, hi)
         for c in range(hi - lo):
             x0 = np.float32((exact(r0[c]) - offset[c]) * scale)
@@ -85,19 +89,26 @@ def _mean_square(
 
     Five samples a pass keep the delays in registers, which spares most of the loads and stores.
     """
-    count, width = len(rows), len(out)
+    count = len(rows)
+    width = len(out)
     exact = offset.dtype.type
     weight = gain / np.float32(count)
     four_poles = (poles[-2, 0], poles[-2, 1], poles[-1, 0], poles[-1, 1])
-    one, two = delays[-2, 0, lo : lo + width], delays[-2, 1, lo : lo + width]
-    three, four = delays[-1, 0, lo : lo + width], delays[-1, 1, lo : lo + width]
+    one = delays[-2, 0, lo : lo + width]
+    two = delays[-2, 1, lo : lo + width]
+    three = delays[-1, 0, lo : lo + width]
+    four = delays[-1, 1, lo : lo + width]
     for c in range(width):
         out[c] = 0
     for t in range(0, count - 4, 5):
-        r0, r1, r2 = rows[t, first:], rows[t + 1, first:], rows[t + 2, first:]
-        r3, r4 = rows[t + 3, first:], rows[t + 4, first:]
+        r0 = rows[t, first:]
+        r1 = rows[t + 1, first:]
+        r2 = rows[t + 2, first:]
+        r3 = rows[t + 3, first:]
+        r4 = rows[t + 4, first:]
         for c in range(width):
-            state, total = (one[c], two[c], three[c], four[c]), np.float32(0)
+            state = (one[c], two[c], three[c], four[c])
+            total = np.float32(0)
             state, total = _two_sections(np.float32((exact(r0[c]) - offset[c]) * scale), four_poles, state, total)
             state, total = _two_sections(np.float32((exact(r1[c]) - offset[c]) * scale), four_poles, state, total)
             state, total = _two_sections(np.float32((exact(r2[c]) - offset[c]) * scale), four_poles, state, total)
@@ -108,7 +119,8 @@ def _mean_square(
     for t in range(count - count % 5, count):
         row = rows[t, first:]
         for c in range(width):
-            state, total = (one[c], two[c], three[c], four[c]), np.float32(0)
+            state = (one[c], two[c], three[c], four[c])
+            total = np.float32(0)
             state, total = _two_sections(np.float32((exact(row[c]) - offset[c]) * scale), four_poles, state, total)
             one[c], two[c], three[c], four[c] = state
             out[c] += weight * total
@@ -119,10 +131,13 @@ def _first_sections(slow: np.ndarray, lo: int, poles: np.ndarray, delays: np.nda
     """`slow[time, channel]` through all but a band's last two sections, for a strip that starts at channel `lo`."""
     count, width = slow.shape
     for section in range(len(poles) - 2):
-        a1, a2 = poles[section, 0], poles[section, 1]
-        one, two = delays[section, 0, lo : lo + width], delays[section, 1, lo : lo + width]
+        a1 = poles[section, 0]
+        a2 = poles[section, 1]
+        one = delays[section, 0, lo : lo + width]
+        two = delays[section, 1, lo : lo + width]
         for t in range(count):
-            x, y = slow[t], work[section % 2, t]
+            x = slow[t]
+            y = work[section % 2, t]
             for c in range(width):
                 y[c], one[c], two[c] = _step(x[c], a1, a2, one[c], two[c])
         slow = work[section % 2, :count]
@@ -144,7 +159,8 @@ def _mask_row(
     for c in range(width):
         swing[c] = count < 3  # a row that a recording only just reaches into cannot show a constant
     for t in range(2, count):  # the first output still holds half of the previous row
-        now, before = slow[t], slow[t - 1]
+        now = slow[t]
+        before = slow[t - 1]
         for c in range(width):
             swing[c] += abs(now[c] - before[c])
     top = energy[-1, first : first + width]
@@ -155,7 +171,8 @@ def _mask_row(
     for c in range(width if suspects else 0):
         if swing[c] == 0 or not top[c] < np.inf:
             faults[CONSTANT if swing[c] == 0 else NOT_FINITE, first + c] += 1
-            settling[c], restart = SETTLE_ROWS, True
+            settling[c] = SETTLE_ROWS
+            restart = True
         elif settling[c]:
             settling[c] -= 1
         else:
@@ -185,7 +202,8 @@ def _strip(
     most = 0
     for row in range(len(energy)):
         most = max(most, (bounds[row + 1] - bounds[row]) // factors.min())
-    slow, swing = np.empty((most, hi - lo), np.float32), np.empty(hi - lo, np.float32)
+    slow = np.empty((most, hi - lo), np.float32)
+    swing = np.empty(hi - lo, np.float32)
     work = np.empty((2, most, hi - lo), np.float32)
     no_offset = np.zeros(hi - lo, np.float32)
     restart = True

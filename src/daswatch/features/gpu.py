@@ -72,7 +72,8 @@ class GpuEnergies(BandEnergies):
         if spec.order > kernels.MOST_SECTIONS:
             raise UsageError(f"--device cuda takes filters up to order {kernels.MOST_SECTIONS}, not {spec.order}")
         super().__init__(spec, layout)
-        self.device, self.health = device, GpuHealth(layout)
+        self.device = device
+        self.health = GpuHealth(layout)
         self.most_rows = int(np.clip(PIECE_BYTES // (0.1 * layout.rate_hz * layout.channels), 1, 200))
         self.stream = torch.cuda.Stream(device) if device.type == "cuda" else None
         _move(self, device)
@@ -156,7 +157,8 @@ class GpuLevels(Levels):
 
     def __init__(self, spec: FeatureSpec, layout: Layout, device: torch.device) -> None:
         super().__init__(spec, layout)
-        self.widest, self.members = int(np.ptp(self.members, axis=1).max()), self.members.astype(np.int32)
+        self.widest = int(np.ptp(self.members, axis=1).max())
+        self.members = self.members.astype(np.int32)
         self.device = device
         _move(self, device)
 
@@ -170,15 +172,11 @@ class GpuLevels(Levels):
             self.background = ticks.gather(0, ticks.isfinite().sum(dim=0, keepdim=True) // 3)[0]
 
     def _planes(self, energy: Rows) -> Any:
-        ratios, (rows, bands, channels), cells = (
-            torch.as_tensor(energy.values, device=self.device),
-            energy.values.shape,
-            len(self.members),
-        )
-        state, planes = (
-            (self.background, self.tick, self.quietest),
-            ratios.new_empty((rows, cells, self.band_planes + 1)),
-        )
+        ratios = torch.as_tensor(energy.values, device=self.device)
+        (rows, bands, channels) = energy.values.shape
+        cells = len(self.members)
+        state = (self.background, self.tick, self.quietest)
+        planes = ratios.new_empty((rows, cells, self.band_planes + 1))
         with np.errstate(all="ignore"):
             kernels.divide_by_background[(triton.cdiv(bands * channels, 4 * TILE),)](
                 ratios, *state, energy.first % TICK_ROWS, rows, bands * channels, 4 * TILE
@@ -208,7 +206,8 @@ class GpuLevels(Levels):
         sums = torch.nn.functional.pad(terms.cumsum(dim=1), (1, 0))[:, self.members.long()].diff()[:, :, 0]
         if not len(cells := sums[-1].nonzero()[:, 0]):
             return
-        own, reach = (sums[:-1, cells] / sums[-1, cells]).float(), min(self.reach, len(cells) | 1)
+        own = (sums[:-1, cells] / sums[-1, cells]).float()
+        reach = min(self.reach, len(cells) | 1)
         mirrored = torch.cat([own[:, : reach // 2].flip(1), own, own[:, len(cells) - reach // 2 :].flip(1)], dim=1)
         around = mirrored.unfold(1, reach, 1).kthvalue(int(reach * NEIGHBOUR_SHARE) + 1).values
         self.standing[cells] = (own - around).exp().mean(dim=0).clamp(1, float(CEILING))
@@ -218,4 +217,5 @@ class GpuFeatureStream(FeatureStream):
     """Its rows hold tensors."""
 
     def __init__(self, spec: FeatureSpec, layout: Layout, device: torch.device) -> None:
-        self.energies, self.levels = GpuEnergies(spec, layout, device), GpuLevels(spec, layout, device)
+        self.energies = GpuEnergies(spec, layout, device)
+        self.levels = GpuLevels(spec, layout, device)

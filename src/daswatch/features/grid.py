@@ -63,7 +63,8 @@ class FeatureSpec:
         # The nudge keeps a channel that lies on a cell's edge from changing sides with rounding.
         cell_of = np.floor(layout.positions_m / self.cell_m + 1e-6).astype(np.int64)
         cells = np.arange(cell_of[0], cell_of[-1] + 1)
-        first, stop = np.searchsorted(cell_of, cells), np.searchsorted(cell_of, cells, side="right")
+        first = np.searchsorted(cell_of, cells)
+        stop = np.searchsorted(cell_of, cells, side="right")
         nearest = np.rint(((cells + 0.5) * self.cell_m - layout.first_channel_m) / layout.spacing_m)
         empty = first == stop
         first[empty] = nearest[empty]

@@ -12,7 +12,8 @@ from daswatch.features.grid import ROW_S, Rows, on_host
 from daswatch.types import SATURATED_SHARE, Layout
 
 FAULTS = ("not finite", "constant", "saturated", "marked bad")
-SATURATED, MARKED = 2, 3
+SATURATED = 2
+MARKED = 3
 WINDOW_ROWS = 100
 MIN_PROBES = 20
 
@@ -46,9 +47,12 @@ class ChannelHealth:
 def _count_extremes(probe: np.ndarray, extremes: np.ndarray, hits: np.ndarray) -> None:
     """Track each channel's highest and lowest value, and how often it has been at each."""
     for side in range(2):
-        extreme, count, sign = extremes[side], hits[side], np.float32(1 - 2 * side)
+        extreme = extremes[side]
+        count = hits[side]
+        sign = np.float32(1 - 2 * side)
         for c in range(len(probe)):
-            value, best = sign * probe[c], extreme[c]
+            value = sign * probe[c]
+            best = extreme[c]
             count[c] = 1 if value > best else count[c] + (value == best)
             extreme[c] = value if value > best else best
 
@@ -85,10 +89,13 @@ class HealthMonitor:
             if marked is not None:
                 self._blank(part.values, MARKED, marked)
             if part.stop % WINDOW_ROWS == 0 and self.probes >= MIN_PROBES:
-                highest, lowest = self.extremes[0], -self.extremes[1]
+                highest = self.extremes[0]
+                lowest = -self.extremes[1]
                 varies = (highest > lowest) & (highest < np.inf) & (lowest > -np.inf)
                 self.saturated = varies & (self.hits[0] + self.hits[1] > SATURATED_SHARE * self.probes)
-                self.extremes[:], self.hits[:], self.probes = -np.inf, 0, 0
+                self.extremes[:] = -np.inf
+                self.hits[:] = 0
+                self.probes = 0
         self.rows += len(rows.values)
         self.masked = ~(rows.values[-1, 0] >= 0)
 

@@ -27,7 +27,9 @@ def divide_by_background(
     """Turn `energy[row, band, channel]` into ratios in place. The rest is state, [band, channel]."""
     rows, bands, channels = energy.shape
     for band in prange(bands):
-        floor, total, least = background[band], tick[band], quietest[band]
+        floor = background[band]
+        total = tick[band]
+        least = quietest[band]
         for row in range(rows):
             values = energy[row, band]
             for c in range(channels):
@@ -35,7 +37,8 @@ def divide_by_background(
                 values[c] /= floor[c]
             if (first_row + row + 1) % TICK_ROWS == 0:
                 for c in range(channels):
-                    mean, old = total[c] / np.float32(TICK_ROWS), floor[c]
+                    mean = total[c] / np.float32(TICK_ROWS)
+                    old = floor[c]
                     new = old + PACE * (min(mean, CAP * old) - old) if old > 0 else mean
                     floor[c] = new if mean > 0 else old
                     least[c] = mean if mean < least[c] else least[c]
@@ -65,15 +68,19 @@ def pool(ratios: np.ndarray, members: np.ndarray, standing: np.ndarray, floor: f
         for band in range(bands):
             values = ratios[row, band]
             for cell in range(len(members)):
-                first, stop = members[cell, 0], members[cell, 1]
-                total, count = np.float32(0), stop - first
+                first = members[cell, 0]
+                stop = members[cell, 1]
+                total = np.float32(0)
+                count = stop - first
                 for c in range(first, stop):
                     total += values[c]
                 if total != total:
-                    total, count = np.float32(0), np.uint32(0)
+                    total = np.float32(0)
+                    count = np.uint32(0)
                     for c in range(first, stop):
                         if values[c] == values[c]:
-                            total, count = total + values[c], count + np.uint32(1)
+                            total = total + values[c]
+                            count = count + np.uint32(1)
                 mean = min(max(total / np.float32(count), floor), CEILING) if count else np.float32(1)
                 if band <= top:
                     planes[cell, band] = mean

@@ -15,7 +15,8 @@ from daswatch.types import Layout
 
 WARM_UP_ROWS = 200
 STANDING_ROWS = 200
-NEIGHBOURHOOD_M, NEIGHBOUR_SHARE = 500.0, 0.35
+NEIGHBOURHOOD_M = 500.0
+NEIGHBOUR_SHARE = 0.35
 CATCH_UP_ROWS = 1200
 CATCH_UP_RATIO = 10.0
 
@@ -55,7 +56,8 @@ class Levels:
 
     def flush(self) -> Iterator[Rows]:
         """End the warm-up with the rows that there are."""
-        waiting, self.waiting = self.waiting, []
+        waiting = self.waiting
+        self.waiting = []
         if not waiting:
             return
         self._first_background(waiting)

@@ -41,7 +41,8 @@ class FeatureStream:
 
     def close_up(self, block: Block, channels: slice) -> Rows:
         """Levels of each channel on its own, for a block of some of this stream's channels. It changes no state."""
-        energies, first = self.energies, math.ceil(block.start.timestamp() / ROW_S - 1e-3)
+        energies = self.energies
+        first = math.ceil(block.start.timestamp() / ROW_S - 1e-3)
         times_s = np.arange(first, block.end.timestamp() / ROW_S + 1e-3) * ROW_S - block.start.timestamp()
         bounds = np.rint(times_s * block.rate_hz).astype(int).clip(0)
         bounds = bounds[0] + (bounds - bounds[0]) // energies.bank.factor * energies.bank.factor

@@ -11,9 +11,11 @@ from daswatch.features import energy_kernel, level_kernel
 
 MOST_SECTIONS = 4
 SETTLE_ROWS = tl.constexpr(energy_kernel.SETTLE_ROWS)
-NOT_FINITE, CONSTANT = tl.constexpr(energy_kernel.NOT_FINITE), tl.constexpr(energy_kernel.CONSTANT)
+NOT_FINITE = tl.constexpr(energy_kernel.NOT_FINITE)
+CONSTANT = tl.constexpr(energy_kernel.CONSTANT)
 TICK_ROWS = tl.constexpr(level_kernel.TICK_ROWS)
-PACE, CAP = tl.constexpr(float(level_kernel.PACE)), tl.constexpr(float(level_kernel.CAP))
+PACE = tl.constexpr(float(level_kernel.PACE))
+CAP = tl.constexpr(float(level_kernel.CAP))
 CEILING = tl.constexpr(float(level_kernel.CEILING))
 MISSING = tl.constexpr(float(level_kernel.MISSING))
 TO_DB = tl.constexpr(float(level_kernel.TO_DB))
@@ -31,12 +33,12 @@ def _load_section(
     SECTIONS: tl.constexpr,
     BANDS: tl.constexpr,
 ) -> tuple:
-    at, there = (band * SECTIONS + k) * 2, k < SECTIONS
-    a1, a2 = tl.load(poles + at, (band < BANDS) & there, 0), tl.load(poles + at + 1, (band < BANDS) & there, 0)
-    one, two = (
-        tl.load(delays + at * channels + c, mask & there, 0),
-        tl.load(delays + (at + 1) * channels + c, mask & there, 0),
-    )
+    at = (band * SECTIONS + k) * 2
+    there = k < SECTIONS
+    a1 = tl.load(poles + at, (band < BANDS) & there, 0)
+    a2 = tl.load(poles + at + 1, (band < BANDS) & there, 0)
+    one = tl.load(delays + at * channels + c, mask & there, 0)
+    two = tl.load(delays + (at + 1) * channels + c, mask & there, 0)
     return a1, a2, one, two
 
 
@@ -91,49 +93,43 @@ def band_energies(
     band = tl.arange(0, BAND_TILE)[:, None]
     inside = c < channels
     mask = inside & (band < BANDS)
-    unit, gain = tl.load(scale), tl.load(gains + band, band < BANDS, 0)
-    offset, rise, settling = (
-        tl.load(offsets + c, inside, 0),
-        tl.load(rises + c, inside, 0),
-        tl.load(settlings + c, inside, 0),
-    )
+    unit = tl.load(scale)
+    gain = tl.load(gains + band, band < BANDS, 0)
+    offset = tl.load(offsets + c, inside, 0)
+    rise = tl.load(rises + c, inside, 0)
+    settling = tl.load(settlings + c, inside, 0)
     a01, a02, w01, w02 = _load_section(poles, delays, band, c, mask, channels, 0, SECTIONS, BANDS)
     a11, a12, w11, w12 = _load_section(poles, delays, band, c, mask, channels, 1, SECTIONS, BANDS)
     a21, a22, w21, w22 = _load_section(poles, delays, band, c, mask, channels, 2, SECTIONS, BANDS)
     a31, a32, w31, w32 = _load_section(poles, delays, band, c, mask, channels, 3, SECTIONS, BANDS)
     row = 0
     while row < rows:
-        first, stop = tl.load(bounds + row), tl.load(bounds + row + 1)
+        first = tl.load(bounds + row)
+        stop = tl.load(bounds + row + 1)
         fresh = (settling == SETTLE_ROWS) & inside
         if tl.max(fresh.to(tl.int32)) > 0:  # starting from the row's mean keeps a large offset from ringing the filters
-            mean, at = tl.zeros((1, TILE), tl.float64), first
+            mean = tl.zeros((1, TILE), tl.float64)
+            at = first
             while at < stop:
                 mean += tl.load(samples + at * channels + c, inside, 0).to(tl.float64)
                 at += 1
-            offset, rise = (
-                tl.where(fresh, (mean / (stop - first).to(tl.float64)).to(offset.dtype), offset),
-                tl.where(fresh, 0.0, rise),
-            )
-            w01, w02, w11, w12 = (
-                tl.where(fresh, 0.0, w01),
-                tl.where(fresh, 0.0, w02),
-                tl.where(fresh, 0.0, w11),
-                tl.where(fresh, 0.0, w12),
-            )
-            w21, w22, w31, w32 = (
-                tl.where(fresh, 0.0, w21),
-                tl.where(fresh, 0.0, w22),
-                tl.where(fresh, 0.0, w31),
-                tl.where(fresh, 0.0, w32),
-            )
-        power, swing, before = (
-            tl.zeros((BAND_TILE, TILE), tl.float32),
-            tl.zeros((1, TILE), tl.float32),
-            tl.zeros((1, TILE), tl.float32),
-        )
+            offset = tl.where(fresh, (mean / (stop - first).to(tl.float64)).to(offset.dtype), offset)
+            rise = tl.where(fresh, 0.0, rise)
+            w01 = tl.where(fresh, 0.0, w01)
+            w02 = tl.where(fresh, 0.0, w02)
+            w11 = tl.where(fresh, 0.0, w11)
+            w12 = tl.where(fresh, 0.0, w12)
+            w21 = tl.where(fresh, 0.0, w21)
+            w22 = tl.where(fresh, 0.0, w22)
+            w31 = tl.where(fresh, 0.0, w31)
+            w32 = tl.where(fresh, 0.0, w32)
+        power = tl.zeros((BAND_TILE, TILE), tl.float32)
+        swing = tl.zeros((1, TILE), tl.float32)
+        before = tl.zeros((1, TILE), tl.float32)
         t = first
         while t + FACTOR <= stop:
-            total, falling = tl.zeros((1, TILE), tl.float32), tl.zeros((1, TILE), tl.float32)
+            total = tl.zeros((1, TILE), tl.float32)
+            falling = tl.zeros((1, TILE), tl.float32)
             for k in tl.static_range(FACTOR):
                 raw = tl.load(samples + (t + k) * channels + c, inside, 0)
                 total += ((raw.to(offset.dtype) - offset) * unit).to(tl.float32)
@@ -185,11 +181,9 @@ def divide_by_background(
     """As `level_kernel.divide_by_background`, with bands and channels as one axis, `phase` rows into a tick."""
     at = tl.program_id(0) * TILE + tl.arange(0, TILE)
     inside = at < size
-    floor, total, least = (
-        tl.load(backgrounds + at, inside, 1),
-        tl.load(ticks + at, inside, 0),
-        tl.load(quietests + at, inside, 0),
-    )
+    floor = tl.load(backgrounds + at, inside, 1)
+    total = tl.load(ticks + at, inside, 0)
+    least = tl.load(quietests + at, inside, 0)
     row = 0
     while row < rows:
         value = tl.load(energy + row * size + at, inside, 0)
@@ -199,7 +193,8 @@ def divide_by_background(
         if (phase + row) % TICK_ROWS == 0:
             mean = total / TICK_ROWS
             moved = tl.where(floor > 0, floor + (tl.minimum(mean, floor * CAP) - floor) * PACE, mean)
-            floor, least = tl.where(mean > 0, moved, floor), tl.where(mean < least, mean, least)
+            floor = tl.where(mean > 0, moved, floor)
+            least = tl.where(mean < least, mean, least)
             total = tl.zeros((TILE,), tl.float32)
     tl.store(backgrounds + at, floor, inside)
     tl.store(ticks + at, total, inside)
@@ -221,13 +216,16 @@ def pool(
     TILE: tl.constexpr,
 ) -> None:
     """As `level_kernel.pool`, in dB. A program has one row of a tile of cells."""
-    cell, row = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1)
+    cell = tl.program_id(0) * TILE + tl.arange(0, TILE)
+    row = tl.program_id(1)
     inside = cell < cells
-    first, stop = tl.load(members + 2 * cell, inside, 0), tl.load(members + 2 * cell + 1, inside, 0)
+    first = tl.load(members + 2 * cell, inside, 0)
+    stop = tl.load(members + 2 * cell + 1, inside, 0)
     planes = out + (row * cells + cell) * (BAND_PLANES + 1)
     highest = tl.zeros((TILE,), tl.float32)
     for band in tl.static_range(BANDS):
-        total, count = tl.zeros((TILE,), tl.float32), tl.zeros((TILE,), tl.float32)
+        total = tl.zeros((TILE,), tl.float32)
+        count = tl.zeros((TILE,), tl.float32)
         for k in range(WIDEST):
             value = tl.load(ratios + (row * BANDS + band) * channels + first + k, first + k < stop, float("nan"))
             total += tl.where(value == value, value, 0.0)

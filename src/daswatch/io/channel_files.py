@@ -14,7 +14,7 @@ import numpy as np
 from daswatch import wording
 from daswatch.errors import InputError
 from daswatch.io.header import Slices, Spans
-from daswatch.io.journal import Journal
+from daswatch.io.read_report import ReadReport
 
 if TYPE_CHECKING:
     from daswatch.io.pieces import Piece
@@ -24,7 +24,7 @@ CHANNEL_FOLDER = re.compile(r"ch(an(nel)?)?[\W_]*\d+", re.IGNORECASE)
 MOST_UNEVEN_S = 1.0  # files that were stopped one after another differ by less
 
 
-def side_by_side(pieces: list[Piece], journal: Journal) -> list[Piece]:
+def side_by_side(pieces: list[Piece], read_report: ReadReport) -> list[Piece]:
     """Files of one channel that belong together and have one start, or none, become one piece.
 
     They lie in one folder, or each channel has a folder of its own.
@@ -48,9 +48,9 @@ def side_by_side(pieces: list[Piece], journal: Journal) -> list[Piece]:
         try:
             joined.append(_as_one(group))
         except InputError as error:
-            journal.problems.append(InputError(f"{group[0].folder}: has a file for each channel, but {error}"))
+            read_report.problems.append(InputError(f"{group[0].folder}: has a file for each channel, but {error}"))
         else:
-            journal.assume("files of one channel are the channels of one fibre, in the order of their names")
+            read_report.assume("files of one channel are the channels of one fibre, in the order of their names")
     return joined
 
 

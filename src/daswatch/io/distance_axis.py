@@ -9,7 +9,7 @@ import numpy as np
 
 from daswatch.errors import InputError, UnevenAxisError
 from daswatch.io.header import Header
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.units import metres
 
 MAX_STRETCHES = 100
@@ -17,13 +17,13 @@ UNEVEN = 0.25  # a step that differs by this share of the spacing begins another
 
 
 def along_the_fibre(
-    runs: list[Header], distances: np.ndarray, unit: str, hints: Hints, are_numbers: bool = False
+    runs: list[Header], distances: np.ndarray, unit: str, read_options: ReadOptions, are_numbers: bool = False
 ) -> list[Header]:
     """Place each run by an axis that may have no unit. `are_numbers` says that it counts channels."""
     distances = distances.astype(np.float64)
     if unit:
         return [stretch for run in runs for stretch in with_distances(run, distances * metres(unit))]
-    return [stretch for run in runs for stretch in _with_unitless_distances(run, distances, hints, are_numbers)]
+    return [stretch for run in runs for stretch in _with_unitless_distances(run, distances, read_options, are_numbers)]
 
 
 def with_distances(header: Header, distances_m: np.ndarray) -> list[Header]:
@@ -49,7 +49,9 @@ def with_distances(header: Header, distances_m: np.ndarray) -> list[Header]:
     return headers
 
 
-def _with_unitless_distances(header: Header, distances: np.ndarray, hints: Hints, are_numbers: bool) -> list[Header]:
+def _with_unitless_distances(
+    header: Header, distances: np.ndarray, read_options: ReadOptions, are_numbers: bool
+) -> list[Header]:
     """The axis may be in metres, in feet or in channels, so the user's word goes before it.
 
     If it is known to hold channel numbers, it says nothing until the spacing is known.
@@ -58,12 +60,12 @@ def _with_unitless_distances(header: Header, distances: np.ndarray, hints: Hints
         step = with_distances(header, distances)[0].spacing_m or 1
     except InputError:
         return [header.assuming("the distances are uneven and have no unit, so they are passed over")]
-    first_m = hints.first_channel_m
+    first_m = read_options.first_channel_m
     if header.spacing_m and (are_numbers or step == 1):  # an attribute says how far apart the numbers are
         scale = header.spacing_m
         first_m = first_m if header.first_channel_m is None else header.first_channel_m
-    elif hints.spacing_m and not header.spacing_m:
-        scale = 1 if math.isclose(step, hints.spacing_m, rel_tol=1e-3) else hints.spacing_m / step
+    elif read_options.spacing_m and not header.spacing_m:
+        scale = 1 if math.isclose(step, read_options.spacing_m, rel_tol=1e-3) else read_options.spacing_m / step
     elif are_numbers:
         return [header]
     else:  # an attribute may be left over from before the channels were thinned

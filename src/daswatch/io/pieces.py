@@ -19,9 +19,9 @@ from daswatch.errors import InputError, MissingOptionError, NotARecordingError, 
 from daswatch.io.channel_files import side_by_side
 from daswatch.io.formats import decoding, is_zarr, read_headers
 from daswatch.io.header import Header, Spans
-from daswatch.io.hints import Hints, roll_over_midnight
-from daswatch.io.journal import Gap, Journal
 from daswatch.io.quantities import Converter, Quantity
+from daswatch.io.read_options import ReadOptions, roll_over_midnight
+from daswatch.io.read_report import Gap, ReadReport
 from daswatch.io.repeated_hour import RepeatedHour
 from daswatch.types import EPOCH, UNDATED, Block, Layout, iso
 
@@ -111,10 +111,12 @@ class _Item:
     bad_channels: np.ndarray | None = None
 
 
-def find_pieces(source: Source, hints: Hints, journal: Journal, hour: RepeatedHour | None = None) -> list[Piece]:
-    """What cannot be used goes into the journal. `hour` knows the files that came before these."""
+def find_pieces(
+    source: Source, read_options: ReadOptions, read_report: ReadReport, hour: RepeatedHour | None = None
+) -> list[Piece]:
+    """What cannot be used goes into the read report. `hour` knows the files that came before these."""
     pieces: list[Piece] = []
-    items = list(_items(source, hints))
+    items = list(_items(source, read_options))
     for item in items:
         try:
             with decoding(item.name):
@@ -122,45 +124,45 @@ def find_pieces(source: Source, hints: Hints, journal: Journal, hour: RepeatedHo
                 if not headers:
                     raise InputError("holds no samples")
                 first_s = headers[0].elapsed_s or 0
-                pieces += [_settle(item, header, first_s, hints, journal) for header in headers]
+                pieces += [_settle(item, header, first_s, read_options, read_report) for header in headers]
         except InputError as error:
             if item.asked_for or not isinstance(error, NotARecordingError):
-                journal.problems.append(error)
-    if not pieces and not journal.problems:
+                read_report.problems.append(error)
+    if not pieces and not read_report.problems:
         raise InputError(
             f"{source}: holds no recordings" if isinstance(source, str | Path) else "no recordings were found"
         )
-    pieces = _in_their_pass(side_by_side(pieces, journal), hour or RepeatedHour(), journal)
-    pieces = _date(pieces, hints, journal)
+    pieces = _in_their_pass(side_by_side(pieces, read_report), hour or RepeatedHour(), read_report)
+    pieces = _date(pieces, read_options, read_report)
     for piece in pieces:
         if piece.header.lost_samples is not None:
-            journal.add_gap(Gap(piece.end, piece.promised_end, piece.name, is_cut=True))
+            read_report.add_gap(Gap(piece.end, piece.promised_end, piece.name, is_cut=True))
     return pieces
 
 
-def _items(source: Source, hints: Hints) -> Iterator[_Item]:
+def _items(source: Source, read_options: ReadOptions) -> Iterator[_Item]:
     dascore = sys.modules.get("dascore")  # if it is not loaded, the source is none of its objects
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         if not path.exists():
             raise MissingOptionError(f"{path}: no such file or folder")
         for file in files_in(path):
-            yield _Item(str(file), partial(_file_headers, file, hints), file, asked_for=file is path)
+            yield _Item(str(file), partial(_file_headers, file, read_options), file, asked_for=file is path)
     elif isinstance(source, Block):
         yield _Item("block", partial(_block_headers, source), bad_channels=source.bad_channels)
     elif isinstance(source, np.ndarray):
         from daswatch.io.formats.arrays import memory_headers
 
-        yield _Item("array", partial(memory_headers, source, hints))
+        yield _Item("array", partial(memory_headers, source, read_options))
     elif dascore and isinstance(source, dascore.Patch | dascore.BaseSpool):
         from daswatch.io.formats.dasdae import patch_headers
 
         patches = [source] if isinstance(source, dascore.Patch) else source
         for k in range(len(patches)):
-            yield _Item(f"patch {k}", partial(patch_headers, partial(patches.__getitem__, k), hints))
+            yield _Item(f"patch {k}", partial(patch_headers, partial(patches.__getitem__, k), read_options))
     elif isinstance(source, Iterable) and not isinstance(source, bytes):
         for part in source:
-            yield from _items(part, hints)
+            yield from _items(part, read_options)
     else:
         raise UsageError(
             f"cannot read a {type(source).__name__}; give a path, a Block, a DASCore patch or a list of them"
@@ -192,71 +194,73 @@ def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
             yield path
 
 
-def _file_headers(path: Path, hints: Hints) -> list[Header]:
+def _file_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     if not path.is_file() and not is_zarr(path):
         raise InputError("is not a regular file")
-    return read_headers(path, hints)
+    return read_headers(path, read_options)
 
 
 def _block_headers(block: Block) -> list[Header]:
     from daswatch.io.formats.arrays import memory_headers
 
-    (header,) = memory_headers(block.samples, Hints(axes="time,channel"))
+    (header,) = memory_headers(block.samples, ReadOptions(axes="time,channel"))
     facts: dict[str, Any] = asdict(block.layout) | {"start": None if block.start is UNDATED else block.start}
     return [replace(header, **facts, quantity=Quantity.RATE.value)]
 
 
-def _settle(item: _Item, header: Header, first_s: float, hints: Hints, journal: Journal) -> Piece:
+def _settle(item: _Item, header: Header, first_s: float, read_options: ReadOptions, read_report: ReadReport) -> Piece:
     """Fill in what the header lacks. A piece with no time yet starts at `UNDATED`.
 
     `first_s` is where its file begins, on a time axis that has no date.
     """
     quantity = Quantity.of(header.quantity, header.unit)
-    layout = _layout(header, quantity, hints, journal)
+    layout = _layout(header, quantity, read_options, read_report)
     start = UNDATED
     second_pass = None
     if header.start is not None:
-        start = hints.in_utc(header.start)
-        if header.start.tzinfo is None and hints.timezone is None:
-            journal.assume("times are in UTC (else pass --timezone)")
-        if hints.start or hints.name_time:
-            journal.assume("files that state their own time keep it, whatever --start or --name-time says")
-    elif hints.name_time and item.path:
-        named = hints.time_in_name(item.name)
-        start, second_pass = hints.both_passes(named) or (hints.in_utc(named), None)
+        start = read_options.in_utc(header.start)
+        if header.start.tzinfo is None and read_options.timezone is None:
+            read_report.assume("times are in UTC (else pass --timezone)")
+        if read_options.start or read_options.name_time:
+            read_report.assume("files that state their own time keep it, whatever --start or --name-time says")
+    elif read_options.name_time and item.path:
+        named = read_options.time_in_name(item.name)
+        start, second_pass = read_options.both_passes(named) or (read_options.in_utc(named), None)
         later = timedelta(seconds=(header.elapsed_s or 0) - first_s)
         start += later
         second_pass = second_pass and second_pass + later
         if not later:
-            header = replace(header, clock_s=hints.name_clock_s)
+            header = replace(header, clock_s=read_options.name_clock_s)
     for assumption in header.assumed:
-        journal.assume(assumption)
-    if header.first_channel_m is None and hints.first_channel_m is None:
-        journal.assume("the first channel is at 0 m (else pass --first-channel)")
+        read_report.assume(assumption)
+    if header.first_channel_m is None and read_options.first_channel_m is None:
+        read_report.assume("the first channel is at 0 m (else pass --first-channel)")
     if quantity is not Quantity.RATE:
-        journal.assume(f"the samples are {quantity.value}, as the file says, and are converted to strain rate")
+        read_report.assume(f"the samples are {quantity.value}, as the file says, and are converted to strain rate")
     return Piece(item.name, item.path, header, layout, start, quantity, item.bad_channels, second_pass=second_pass)
 
 
-def _layout(header: Header, quantity: Quantity, hints: Hints, journal: Journal) -> Layout:
+def _layout(header: Header, quantity: Quantity, read_options: ReadOptions, read_report: ReadReport) -> Layout:
     """What the file states goes before an option, and an option that is overruled is reported."""
     values = {}
     for name, (what, unit) in LAYOUT_FACTS.items():
         own = getattr(header, name)
-        given = getattr(hints, name)
+        given = getattr(read_options, name)
         if own is not None and given is not None and not math.isclose(own, given, rel_tol=1e-3, abs_tol=1e-3):
-            flag = hints.flags()[name].name
-            journal.assume(f"the {what} is {own:g} {unit}, as the file says, and not the {given:g} of {flag}")
+            flag = read_options.flags()[name].name
+            read_report.assume(f"the {what} is {own:g} {unit}, as the file says, and not the {given:g} of {flag}")
         values[name] = given if own is None else own
     if missing := [name for name in ("rate_hz", "spacing_m") if values[name] is None]:
         whats = " and ".join(LAYOUT_FACTS[name][0] for name in missing)
-        raise MissingOptionError(f"{whats} unknown; pass {' and '.join(hints.flags()[name].name for name in missing)}")
+        raise MissingOptionError(
+            f"{whats} unknown; pass {' and '.join(read_options.flags()[name].name for name in missing)}"
+        )
     unit = quantity.unit_as_a_rate(header.unit)
     first_m = values["first_channel_m"] or 0.0
     return Layout(values["rate_hz"], values["spacing_m"], header.channels, first_m, header.gauge_m, unit)
 
 
-def _in_their_pass(pieces: list[Piece], hour: RepeatedHour, journal: Journal) -> list[Piece]:
+def _in_their_pass(pieces: list[Piece], hour: RepeatedHour, read_report: ReadReport) -> list[Piece]:
     """Settle the names that lie in the repeated hour, in the order in which their files were written."""
     for piece in pieces:
         if piece.second_pass is None:
@@ -273,35 +277,36 @@ def _in_their_pass(pieces: list[Piece], hour: RepeatedHour, journal: Journal) ->
             settled.append(replace(piece, start=start, second_pass=None))
         else:
             cause = "its time is ambiguous, since the clocks go back then and no other file says which hour it is in"
-            journal.problems.append(InputError(f"{piece.name}: {cause}; give the offset instead, such as +01:00"))
+            read_report.problems.append(InputError(f"{piece.name}: {cause}; give the offset instead, such as +01:00"))
     return settled
 
 
-def _date(pieces: list[Piece], hints: Hints, journal: Journal) -> list[Piece]:
+def _date(pieces: list[Piece], read_options: ReadOptions, read_report: ReadReport) -> list[Piece]:
     """Finish the times that came from names, and put pieces that have none end to end."""
     named = [k for k, piece in enumerate(pieces) if piece.header.start is None and piece.start is not UNDATED]
     undated = [k for k, piece in enumerate(pieces) if piece.start is UNDATED]
-    given = hints.local_start
-    if hints.timezone is None and (
-        (named and "%z" not in (hints.name_time or "")) or (undated and given and not given.tzinfo)
+    given = read_options.local_start
+    if read_options.timezone is None and (
+        (named and "%z" not in (read_options.name_time or "")) or (undated and given and not given.tzinfo)
     ):
-        journal.assume("times are in UTC (else pass --timezone)")
-    if named and not hints.names_have_dates:
+        read_report.assume("times are in UTC (else pass --timezone)")
+    if named and not read_options.names_have_dates:
         if given is None:
-            journal.assume("the date is 1970-01-01 (else pass --start)")
+            read_report.assume("the date is 1970-01-01 (else pass --start)")
         for k, start in zip(named, roll_over_midnight([pieces[k].start for k in named]), strict=True):
             pieces[k] = replace(pieces[k], start=start)
-    start, previous = hints.in_utc(given) if given else EPOCH, None
+    start = read_options.in_utc(given) if given else EPOCH
+    previous = None
     if undated and given is None:
-        journal.assume(f"the first sample is at {iso(start)} (else pass --start or --name-time)")
+        read_report.assume(f"the first sample is at {iso(start)} (else pass --start or --name-time)")
     for k in undated:
         if previous:
-            start = start_after(previous, pieces[k], journal)
+            start = start_after(previous, pieces[k], read_report)
         previous = pieces[k] = replace(pieces[k], start=start)
     return pieces
 
 
-def start_after(previous: Piece, piece: Piece, journal: Journal) -> datetime:
+def start_after(previous: Piece, piece: Piece, read_report: ReadReport) -> datetime:
     """Of a piece that has no date. Its time axis may go on from that of the one before, and so show a gap."""
     is_same_file = previous.path is not None and previous.path == piece.path
     before_s = previous.header.elapsed_s
@@ -311,5 +316,5 @@ def start_after(previous: Piece, piece: Piece, journal: Journal) -> datetime:
             return previous.start + timedelta(seconds=later_s)
     if is_same_file:  # another stretch of the fibre
         return previous.start
-    journal.assume("files without times follow one another, in the order of their names, with no gaps")
+    read_report.assume("files without times follow one another, in the order of their names, with no gaps")
     return previous.promised_end

@@ -113,8 +113,10 @@ class Converter:
         live = np.flatnonzero(~dead)
         if len(live) < 2:
             return np.full_like(samples, np.nan)
-        half, rank = max(1, round(HALF_GAUGE_M / self.spacing_m)), np.cumsum(~dead) - 1
-        before, after = (live[np.clip(rank - half, 0, len(live) - 2)], live[np.clip(rank + half, 1, len(live) - 1)])
+        half = max(1, round(HALF_GAUGE_M / self.spacing_m))
+        rank = np.cumsum(~dead) - 1
+        before = live[np.clip(rank - half, 0, len(live) - 2)]
+        after = live[np.clip(rank + half, 1, len(live) - 1)]
         rates = samples.take(after, axis=1)
         rates -= samples.take(before, axis=1)
         rates *= (1 / ((after - before) * self.spacing_m)).astype(rates.dtype)
@@ -135,6 +137,7 @@ def dead_channels(samples: np.ndarray) -> np.ndarray:
 
 def saturated_channels(samples: np.ndarray) -> np.ndarray:
     """The channels of `samples[time, channel]` that vary, yet are mostly at their highest or lowest value."""
-    highest, lowest = samples.max(axis=0), samples.min(axis=0)
+    highest = samples.max(axis=0)
+    lowest = samples.min(axis=0)
     at_rails = np.count_nonzero((samples == highest) | (samples == lowest), axis=0)
     return (highest > lowest) & (at_rails > max(SATURATED_SHARE * len(samples), 8))

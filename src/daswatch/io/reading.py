@@ -11,39 +11,40 @@ from typing import Any
 import numpy as np
 
 from daswatch.errors import DaswatchWarning, InputError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
 from daswatch.io.quantities import dead_channels
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.types import Block, slip_samples
 
 MAX_READ_BYTES = 16 * 2**30
 
 
-def read_blocks(source: Source, **hints: Any) -> Iterator[Block]:
-    """Strain rate in time order, a slice at a time, for a `Detector`. `hints` are the fields of `Hints`."""
-    journal, read_any = Journal(), False
-    for recording in open_recordings(source, Hints.of(hints), journal):
+def read_blocks(source: Source, **read_options: Any) -> Iterator[Block]:
+    """Strain rate in time order, a slice at a time, for a `Detector`. The keywords are those of `ReadOptions`."""
+    read_report = ReadReport()
+    read_any = False
+    for recording in open_recordings(source, ReadOptions.of(read_options), read_report):
         for block in recording.blocks():
             read_any = True
             yield block
     if not read_any:
-        journal.raise_problems()
-    journal.warn()
+        read_report.raise_problems()
+    read_report.warn()
 
 
-def read(source: Source, **hints: Any) -> Block:
-    """One recording as one block of strain rate, with NaN in its gaps. `hints` are the fields of `Hints`."""
-    return read_one(source, Hints.of(hints))
+def read(source: Source, **read_options: Any) -> Block:
+    """One recording as one block of strain rate, with NaN in its gaps. The keywords are those of `ReadOptions`."""
+    return read_one(source, ReadOptions.of(read_options))
 
 
-def read_one(source: Source, hints: Hints) -> Block:
+def read_one(source: Source, read_options: ReadOptions) -> Block:
     """`read`, for a caller that has checked its options."""
-    journal = Journal()
-    recording, *others = open_recordings(source, hints, journal)
+    read_report = ReadReport()
+    recording, *others = open_recordings(source, read_options, read_report)
     if others:
-        why = (journal.notes or [str(gap) for gap in journal.gaps])[-1]
+        why = (read_report.notes or [str(gap) for gap in read_report.gaps])[-1]
         raise InputError(
             f"{recording.name}: is one of {1 + len(others)} recordings, and a block holds one ({why}); use read_blocks"
         )
@@ -57,10 +58,10 @@ def read_one(source: Source, hints: Hints) -> Block:
             f"{recording.name}: {size / 2**30:,.1f} GiB is too much to hold at once; use read_blocks"
         ) from None
     if block is None:
-        journal.raise_problems()
+        read_report.raise_problems()
     for gap in recording.gaps:
         warnings.warn(f"filled with NaN: {gap}", DaswatchWarning, stacklevel=2)
-    journal.warn()
+    read_report.warn()
     dead = dead_channels(block.samples)
     return replace(block, bad_channels=dead if block.bad_channels is None else dead | block.bad_channels)
 
@@ -75,15 +76,20 @@ def join_blocks(blocks: Iterable[Block], count: int | None = None) -> Block | No
     if count is None:
         blocks = list(blocks)
         count = round((blocks[-1].end - blocks[0].start).total_seconds() * blocks[0].rate_hz) + 2 if blocks else 0
-    first, samples, row = None, np.empty(0), 0
+    first = None
+    samples = np.empty(0)
+    row = 0
     for block in blocks:
         if first is None:
-            first, samples, due = block, np.empty((count, block.layout.channels), block.samples.dtype), block.start
+            first = block
+            samples = np.empty((count, block.layout.channels), block.samples.dtype)
+            due = block.start
         lost = max(0, slip_samples((block.start - due).total_seconds(), block.rate_hz))
         samples = samples.astype(np.result_type(block.samples, samples, *([np.float32] if lost else [])), copy=False)
         if lost:
             samples[row : row + lost] = np.nan
-        row, due = min(row + lost, count - len(block.samples)) + len(block.samples), block.end
+        row = min(row + lost, count - len(block.samples)) + len(block.samples)
+        due = block.end
         samples[row - len(block.samples) : row] = block.samples
     return first and Block.of(samples[:row], first.layout, first.start)
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 from daswatch.errors import InputError, UsageError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Gap, Journal
 from daswatch.io.pieces import Piece, Source, find_pieces
 from daswatch.io.quantities import Converter
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import Gap, ReadReport
 from daswatch.types import Block, Layout, slip_samples
 
 BLOCK_BYTES = 24 * 2**20
@@ -32,7 +32,7 @@ class Recording:
     """Pieces of one layout, in time order and without overlap."""
 
     pieces: list[Piece]
-    journal: Journal
+    read_report: ReadReport
     duplicates: list[Piece] = field(default_factory=list)
 
     @property
@@ -62,7 +62,8 @@ class Recording:
 
     @property
     def name(self) -> str:
-        first, last = self.pieces[0].name, self.pieces[-1].name
+        first = self.pieces[0].name
+        last = self.pieces[-1].name
         if first != last and self.pieces[0].folder == self.pieces[-1].folder:
             return f"{first} to {Path(last).name}"
         return first if first == last else f"{first} to {last}"
@@ -74,10 +75,10 @@ class Recording:
         """The samples from one time to another, which may be none."""
         first, stop = (bisect_right(self.pieces, time, key=lambda piece: piece.start) for time in (start, end))
         parts = (piece.between(start, end) for piece in self.pieces[max(0, first - 1) : stop])
-        return Recording([part for part in parts if part], self.journal)
+        return Recording([part for part in parts if part], self.read_report)
 
     def blocks(self, whole_pieces: bool = False, converter: Converter | None = None) -> Iterator[Block]:
-        """Strain rate, a slice at a time. A piece that turns out to be damaged goes into the journal."""
+        """Strain rate, a slice at a time. A piece that turns out to be damaged goes into the read report."""
         for piece in self.pieces:
             converter = piece.converter(converter)
             edges = [*range(0, piece.samples, piece.samples if whole_pieces else _slice_length(piece)), piece.samples]
@@ -85,7 +86,7 @@ class Recording:
                 for first, samples in zip(edges, piece.slices(pairwise(edges)), strict=False):
                     yield Block.of(converter(samples), piece.layout, piece.time_of(first), piece.bad_channels)
             except InputError as error:
-                self.journal.problems.append(error)
+                self.read_report.problems.append(error)
                 converter = None
 
 
@@ -101,8 +102,8 @@ def _slice_length(piece: Piece) -> int:
 class Joiner:
     """Takes pieces in the order of their starts, and says how each goes on from those before."""
 
-    def __init__(self, journal: Journal) -> None:
-        self.journal = journal
+    def __init__(self, read_report: ReadReport) -> None:
+        self.read_report = read_report
         self.recordings: list[Recording] = []
         self.open: list[Recording] = []  # a file may hold several stretches of fibre, so several run at once
 
@@ -116,21 +117,22 @@ class Joiner:
                 return
         ended = [recording for recording in self.open if _late_s(recording, piece) > -_slack_s(piece)]
         if ended and _slack_s(piece) < _late_s(ended[-1], piece) < (math.inf if alike else UNRELATED_S):
-            self.journal.add_gap(Gap(ended[-1].end, piece.start, ended[-1].pieces[-1].name))
+            self.read_report.add_gap(Gap(ended[-1].end, piece.start, ended[-1].pieces[-1].name))
         if self.open and not alike:
-            self.journal.notes.append(
+            self.read_report.notes.append(
                 f"{piece.name}: starts a new recording: {piece.layout}, not {self.open[-1].layout}"
             )
         elif alike and alike[0] not in ended:
-            self.journal.notes.append(
+            self.read_report.notes.append(
                 f"{piece.name}: has other samples for the same time as {alike[0].piece_at(piece.start).name}, "
                 "so it is a recording of its own"
             )
-        self.recordings.append(Recording([piece], self.journal))
+        self.recordings.append(Recording([piece], self.read_report))
         self.open = [recording for recording in self.open if recording not in ended] + self.recordings[-1:]
 
     def _join(self, recording: Recording, piece: Piece) -> bool:
-        last, late_s = recording.pieces[-1], _late_s(recording, piece)
+        last = recording.pieces[-1]
+        late_s = _late_s(recording, piece)
         if late_s > MAX_GAP_S:
             return False
         slip = slip_samples(late_s, piece.layout.rate_hz)
@@ -141,11 +143,11 @@ class Joiner:
             recording.pieces.append(replace(piece, start=last.end, follows=True))  # only its clock is off
             return True
         if slip > 0:
-            self.journal.add_gap(Gap(last.end, piece.start, last.name))
+            self.read_report.add_gap(Gap(last.end, piece.start, last.name))
         skip = repeated or max(0, -slip)
         if skip >= piece.samples:
             recording.duplicates.append(piece)
-            self.journal.notes.append(
+            self.read_report.notes.append(
                 f"{piece.name}: is a duplicate of {recording.piece_at(piece.start).name}, and is used once"
             )
         elif skip:
@@ -154,7 +156,9 @@ class Joiner:
                 if repeated
                 else "its samples there differ and are left out; check the rate and the clock"
             )
-            self.journal.notes.append(f"{piece.name}: overlaps {last.name} by {skip / piece.layout.rate_hz:g} s; {how}")
+            self.read_report.notes.append(
+                f"{piece.name}: overlaps {last.name} by {skip / piece.layout.rate_hz:g} s; {how}"
+            )
             recording.pieces.append(replace(piece, skip=skip, start=last.end, follows=True))
         else:
             recording.pieces.append(replace(piece, follows=slip == 0))
@@ -176,7 +180,8 @@ def repeated_samples(recording: Recording, piece: Piece) -> int:
     first_row = next(piece.slices([(0, 1)]))[0, :64]
     for older in (recording.piece_at(piece.start), recording.piece_at(piece.time_of(reach))):
         expected = round((piece.start - older.start).total_seconds() * rate_hz)
-        first, stop = max(-older.skip, expected - reach), min(older.samples, expected + reach + 1)
+        first = max(-older.skip, expected - reach)
+        stop = min(older.samples, expected + reach + 1)
         if first >= stop:
             continue
         try:
@@ -190,16 +195,18 @@ def repeated_samples(recording: Recording, piece: Piece) -> int:
     return 0
 
 
-def open_recordings(source: Source, hints: Hints, journal: Journal) -> list[Recording]:
+def open_recordings(source: Source, read_options: ReadOptions, read_report: ReadReport) -> list[Recording]:
     """The recordings in `source`, in time order. Raises if none of it can be used."""
-    joiner = Joiner(journal)
-    for piece in sorted(find_pieces(source, hints, journal), key=lambda piece: (piece.start, -piece.samples)):
+    joiner = Joiner(read_report)
+    for piece in sorted(
+        find_pieces(source, read_options, read_report), key=lambda piece: (piece.start, -piece.samples)
+    ):
         try:
             joiner.add(piece)
         except InputError as error:
-            journal.problems.append(error)
+            read_report.problems.append(error)
     if not joiner.recordings:
-        journal.raise_problems()
+        read_report.raise_problems()
     return joiner.recordings
 
 

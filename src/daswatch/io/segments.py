@@ -9,20 +9,20 @@ from datetime import datetime
 
 from daswatch.errors import InputError
 from daswatch.io.clock_steps import ClockSteps, Written
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Gap, Journal
 from daswatch.io.pieces import Piece, Source, find_pieces, natural
 from daswatch.io.quantities import Converter
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import Gap, ReadReport
 from daswatch.io.recordings import Recording, repeated_samples
 from daswatch.io.timeline import JITTER_S, MOST_RUNS, Placement, Run, Segment, Timeline
 from daswatch.types import Block, Layout
 
 
-def pieces_in_order(source: Source, hints: Hints, journal: Journal) -> list[Piece]:
+def pieces_in_order(source: Source, read_options: ReadOptions, read_report: ReadReport) -> list[Piece]:
     """Raises if there are none. They are in time order, but for steps of the clock, and then by their names."""
-    pieces = find_pieces(source, hints, journal)
+    pieces = find_pieces(source, read_options, read_report)
     if not pieces:
-        journal.raise_problems()
+        read_report.raise_problems()
     files = [Written(piece, piece.path.stat().st_mtime if piece.path else 0) for piece in pieces]
     steps = dict(zip(pieces, ClockSteps().count(files), strict=True))
     pieces.sort(
@@ -61,8 +61,8 @@ def segment_of(piece: Piece, beside: tuple[Layout, ...], block: Block | None = N
 class PieceReader:
     """Reads pieces one by one. A converter goes on from the piece that ended where the next starts."""
 
-    def __init__(self, journal: Journal) -> None:
-        self.journal = journal
+    def __init__(self, read_report: ReadReport) -> None:
+        self.read_report = read_report
         self.ends: list[tuple[Layout, datetime, Converter]] = []
 
     def blocks(self, piece: Piece) -> Iterator[Block]:
@@ -74,7 +74,7 @@ class PieceReader:
                 del self.ends[k]
                 break
         self.ends = [*self.ends[-MOST_RUNS:], (piece.layout, piece.end, converter)]
-        yield from Recording([replace(piece, follows=True)], self.journal).blocks(converter=converter)
+        yield from Recording([replace(piece, follows=True)], self.read_report).blocks(converter=converter)
 
 
 @dataclass(frozen=True)
@@ -90,10 +90,10 @@ class Plan:
     recordings: dict[int, Recording]
 
 
-def plan_runs(source: Source, hints: Hints, journal: Journal) -> Plan:
+def plan_runs(source: Source, read_options: ReadOptions, read_report: ReadReport) -> Plan:
     timeline = Timeline()
     plan = Plan([], {})
-    for piece, beside in with_their_neighbours(pieces_in_order(source, hints, journal)):
+    for piece, beside in with_their_neighbours(pieces_in_order(source, read_options, read_report)):
 
         def repeats(run: Run, piece: Piece = piece) -> int:
             try:
@@ -104,13 +104,13 @@ def plan_runs(source: Source, hints: Hints, journal: Journal) -> Plan:
                 return 0
 
         placement = timeline.place(segment_of(piece, beside), repeats)
-        recording = plan.recordings.setdefault(placement.run, Recording([], journal))
+        recording = plan.recordings.setdefault(placement.run, Recording([], read_report))
         if placement.skip >= piece.samples:
             recording.duplicates.append(piece)
-            journal.notes.append(f"{piece.name}: is a duplicate, and is used once")
+            read_report.notes.append(f"{piece.name}: is a duplicate, and is used once")
             continue
         if placement.gap:
-            journal.add_gap(Gap(*placement.gap, plan.steps[-1][1].name))
+            read_report.add_gap(Gap(*placement.gap, plan.steps[-1][1].name))
         follows = bool(recording.pieces) and (placement.start - recording.end).total_seconds() <= JITTER_S
         recording.pieces.append(replace(piece, skip=placement.skip, start=placement.start, follows=follows))
         plan.steps.append((placement, recording.pieces[-1]))

@@ -19,14 +19,17 @@ class Ticker:
     STATE = ("held", "held_us", "due_us")
 
     def __init__(self, layout: Layout, tick_s: float) -> None:
-        self.layout, self.tick_us = layout, round(tick_s * 1e6)
+        self.layout = layout
+        self.tick_us = round(tick_s * 1e6)
         self.held: list[np.ndarray] = []
         self.held_us = 0  # when they start
         self.due_us: int | None = None
 
     def push(self, block: Block) -> Iterator[Block]:
         """Samples that were already seen are skipped."""
-        sample_us, samples, start_us = 1e6 / block.rate_hz, block.samples, (block.start - EPOCH) // MICROSECOND
+        sample_us = 1e6 / block.rate_hz
+        samples = block.samples
+        start_us = (block.start - EPOCH) // MICROSECOND
         slip = 0 if self.due_us is None else slip_samples((start_us - self.due_us) / 1e6, block.rate_hz)
         if slip > 0:
             yield from self.flush()
@@ -43,7 +46,8 @@ class Ticker:
                 yield from self.flush()
 
     def flush(self) -> Iterator[Block]:
-        held, self.held = self.held, []
+        held = self.held
+        self.held = []
         if held:
             samples = np.concatenate(held) if len(held) > 1 else held[0]
             yield Block.of(samples, self.layout, EPOCH + self.held_us * MICROSECOND)

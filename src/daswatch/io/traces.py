@@ -11,8 +11,8 @@ from daswatch.errors import InputError, MissingOptionError, UsageError
 from daswatch.files import check_writable, replacing
 from daswatch.io.formats import decoding, is_zarr, read_headers
 from daswatch.io.header import MAX_WHOLE_BYTES
-from daswatch.io.hints import Hints
 from daswatch.io.quantities import Converter, Quantity
+from daswatch.io.read_options import ReadOptions
 
 SUFFIXES = (".npy", ".csv", ".wav", ".mat")
 
@@ -26,18 +26,18 @@ class Traces:
     assumed: tuple[str, ...] = ()
 
 
-def read_traces(path: Path, hints: Hints) -> Traces:
+def read_traces(path: Path, read_options: ReadOptions) -> Traces:
     with decoding(str(path)):
         if not path.is_file() and not is_zarr(path):
             raise MissingOptionError("is a folder, not a file" if path.is_dir() else "no such file")
-        header, *others = read_headers(path, replace(hints, vectors=True))
+        header, *others = read_headers(path, replace(read_options, vectors=True))
         if others:
             raise InputError("has gaps or several stretches of fibre, so it is not one array of traces")
         if (size := header.samples * header.channels * header.dtype.itemsize) > MAX_WHOLE_BYTES:
             raise InputError(
                 f"holds {size / 2**30:.1f} GiB, past the limit of {MAX_WHOLE_BYTES // 2**30} GiB for traces"
             )
-        rate_hz = header.rate_hz or hints.rate_hz
+        rate_hz = header.rate_hz or read_options.rate_hz
         convert = Converter(Quantity.of(header.quantity, header.unit), rate_hz or 1, header.spacing_m or 1, header.unit)
         converted = (f"the samples are {convert.quantity.value}, and are converted to strain rate",)
         assumed = header.assumed + converted * (convert.quantity is not Quantity.RATE)
@@ -59,7 +59,8 @@ def write_traces(path: Path, traces: Traces, channel_major: bool = False) -> Non
     from scipy.io import savemat, wavfile
 
     samples = traces.samples[:, 0] if traces.samples.shape[1] == 1 else traces.samples
-    array, suffix = samples.T if channel_major else samples, path.suffix.lower()
+    array = samples.T if channel_major else samples
+    suffix = path.suffix.lower()
     with replacing(path) as draft, draft.open("wb") as file:
         if suffix == ".npy":
             np.save(file, array)

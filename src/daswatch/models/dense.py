@@ -95,7 +95,8 @@ class DenseSSLAE(Network):
         batch, _, steps, cells = latent.shape
         patches = self.decoder(latent).permute(0, 2, 3, 1).reshape(batch, steps, cells, self.patch_rows, self.bands)
         picture = patches.transpose(2, 3).reshape(batch, -1, cells, self.bands).permute(0, 3, 1, 2)
-        top, left = (self.latent_window[0] - self.patch_rows) // 2, self.latent_window[1] // 2
+        top = (self.latent_window[0] - self.patch_rows) // 2
+        left = self.latent_window[1] // 2
         wanted = levels_db[:, : self.bands, top : top + picture.shape[2], left : left + cells]
         return picture, wanted / FULL_SCALE_DB
 
@@ -120,7 +121,9 @@ def _start_envelopes(first: Layer, envelopes: int, bands: int) -> None:
 
 def _field(layers: Sequence[Layer | Rhythm]) -> tuple[tuple[int, int], int]:
     """The rows and cells that one output of `layers` depends on, and the rows between outputs."""
-    rows, cells, stride = 1, 1, 1
+    rows = 1
+    cells = 1
+    stride = 1
     for layer in layers:
         rows += (layer.span - 1) * stride
         cells += 2 * layer.margin

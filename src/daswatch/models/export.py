@@ -66,7 +66,8 @@ def export(folder: PathLike | None, out: PathLike, stage: str | None = None) -> 
 
 
 def _first(model: Model) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], dict[str, Any]]:
-    network, dense = model.network, isinstance(model.network, DenseSSLAE)
+    network = model.network
+    dense = isinstance(model.network, DenseSSLAE)
     size = [window + 5 * step * dense for window, step in zip(network.window, network.step, strict=True)]
     about = {
         **model.settings(),
@@ -94,7 +95,8 @@ def _first(model: Model) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], 
 
 
 def _second(model: ClipModel) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], dict[str, Any]]:
-    spec, inputs = model.spec, {"traces": torch.zeros(2, model.spec.length)}
+    spec = model.spec
+    inputs = {"traces": torch.zeros(2, model.spec.length)}
     told = "traces[batch, length], float32 at rate_hz: less its mean, through the denoiser and its rule if named, "
     told += "over its standard deviation."
     if spec.grt:

@@ -17,7 +17,8 @@ from daswatch.errors import ModelError, OutputError
 from daswatch.files import PathLike, replacing
 
 FORMAT_VERSION = 2
-CARD, WEIGHTS = "model.json", "weights.safetensors"
+CARD = "model.json"
+WEIGHTS = "weights.safetensors"
 
 Weights = dict[str, Tensor]
 

@@ -168,7 +168,7 @@ class Model:
         return len(self.classes) if len(self.threats) > 1 else self.names.index(self.threats[0])
 
     @property
-    def heeded(self) -> ClipModel | None:
+    def second_stage_in_use(self) -> ClipModel | None:
         """The second stage, if its opinion is on."""
         return self.second if self.advice.on else None
 

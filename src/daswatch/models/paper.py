@@ -31,8 +31,11 @@ def _widen(inputs: int, outputs: int) -> nn.Module:
 class PaperSSLAE(Network):
     """`encode` takes a batch of single windows; `forward` slides over a waterfall of any size."""
 
-    window, step, lag = (96, 64), (4, 4), 48
-    span, stride = window[0], step[0]
+    window = (96, 64)
+    step = (4, 4)
+    lag = 48
+    span = window[0]
+    stride = step[0]
 
     def __init__(self, bands: int, outputs: int) -> None:
         super().__init__()

@@ -44,7 +44,8 @@ class CdilCbam(nn.Module):
         self.head = nn.Linear(32 + 128 * bilstm, classes)
 
     def embed(self, traces: Tensor, images: Tensor) -> Tensor:
-        x, length = self.first(traces[:, None]), traces.shape[1]
+        x = self.first(traces[:, None])
+        length = traces.shape[1]
         for k, layer in enumerate(self.layers):
             reach = 2**k
             around = (

@@ -93,5 +93,6 @@ def channels_between(layout: Layout, from_m: float, to_m: float, most: int) -> s
 
 def narrowed(block: Block, channels: slice) -> Block:
     first_m = block.first_channel_m + channels.start * block.spacing_m
-    samples, spacing_m = block.samples[:, channels].copy(), block.spacing_m * channels.step
+    samples = block.samples[:, channels].copy()
+    spacing_m = block.spacing_m * channels.step
     return replace(block, samples=samples, spacing_m=spacing_m, first_channel_m=first_m, bad_channels=None)

@@ -66,7 +66,7 @@ def rules_for(site: Site, model: Model) -> list[Rules]:
 
 def source_settings(site: Site, fibre: Fibre) -> object:
     """If this is the same after an edit, the fibre keeps the source that it has open."""
-    return fibre.source and (fibre.source.model_dump(exclude=LIVE_SOURCE_KEYS), site.hints_of(fibre.source))
+    return fibre.source and (fibre.source.model_dump(exclude=LIVE_SOURCE_KEYS), site.read_options_of(fibre.source))
 
 
 def editor_of(path: Path) -> str:

@@ -13,8 +13,8 @@ from sklearn.manifold import TSNE
 from daswatch.models.clip_model import ClipModel
 from daswatch.reports.figures import as_url, card_figure, page_style
 from daswatch.reports.page import class_colours, write_page
-from daswatch.training import window_scores
-from daswatch.training.clip_scores import headline
+from daswatch.training.clips.scores import headline
+from daswatch.training.scoring import window_scores
 
 MAX_POINTS = 1500  # more would hide each other, and t-SNE would take minutes
 LEAST_POINTS = 4

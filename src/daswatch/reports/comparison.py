@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from daswatch.datasets.tables import csv_lines
-from daswatch.files import replacing
+from daswatch.io.tables.writing import write_rows
 from daswatch.reports.comparison_plots import PLOT_NAMES, plots
 from daswatch.reports.figures import save_figure
 from daswatch.training.comparison.statistics import MEASURES, Comparison, Result
@@ -66,8 +65,7 @@ def _write_csv(path: Path, rows: list[Row]) -> None:
     """A rate that is undefined is an empty cell."""
     columns = list(rows[0])
     rows = [{name: value for name, value in row.items() if not _is_nan(value)} for row in rows]
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(csv_lines(columns, rows))
+    write_rows(path, rows, columns)
 
 
 def _is_nan(value: object) -> bool:

@@ -11,12 +11,13 @@ from daswatch.models.network import FULL_SCALE_DB
 from daswatch.reports.figures import as_url, card_figure, page_style
 from daswatch.reports.page import Panel, class_colours, write_page
 from daswatch.reports.waterfall import Picture, as_image, colours
-from daswatch.training import event_scores, window_scores
-from daswatch.training.evaluation import Evaluation
+from daswatch.training.scoring import event_scores, window_scores
+from daswatch.training.scoring.evaluation import Evaluation
 
 
 def write_evaluation(path: PathLike, evaluation: Evaluation) -> None:
-    model, summary = evaluation.model, evaluation.summary()
+    model = evaluation.model
+    summary = evaluation.summary()
     palette = class_colours(model.names)
     with page_style():
         plots = [
@@ -49,7 +50,7 @@ def write_evaluation(path: PathLike, evaluation: Evaluation) -> None:
         "evaluation.html",
         title=f"Evaluation of model {model.hash}",
         origin=model.trained_on.get("summary", ""),
-        cautions=[*evaluation.cautions, *(f"skipped {problem}" for problem in evaluation.journal.problems)],
+        cautions=[*evaluation.cautions, *(f"skipped {problem}" for problem in evaluation.read_report.problems)],
         by_event=event_scores.describe(summary["events"]),
         by_class=summary["events"]["by_class"],
         rates=window_scores.RATES.values(),

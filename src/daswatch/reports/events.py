@@ -24,7 +24,8 @@ class EventReport:
     """Collects the waterfalls while detection runs, and then writes the page."""
 
     def __init__(self, model: Model, recordings: Sequence[Recording]) -> None:
-        self.model, self.undrawn = model, max(0, len(recordings) - MAX_RECORDINGS)
+        self.model = model
+        self.undrawn = max(0, len(recordings) - MAX_RECORDINGS)
         drawn = recordings[:MAX_RECORDINGS]
         self.waterfalls = {
             one: Waterfall(model.features, one.layout, one.start, one.end, MAX_PIXELS // len(drawn)) for one in drawn
@@ -35,7 +36,9 @@ class EventReport:
             self.waterfalls[recording].add(levels)
 
     def write(self, path: PathLike, title: str, found: Detections, staged: Sequence[Label] = ()) -> None:
-        threats, overviews, details = self.model.threats, [], []
+        threats = self.model.threats
+        overviews = []
+        details = []
         staged = [label for label in staged if label.label in threats]
         for part in found.coverage.parts:
             if (waterfall := self.waterfalls.get(part.recording)) is None:

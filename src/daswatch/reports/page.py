@@ -72,12 +72,11 @@ class Panel:
 
         tracks = []
         for label in labels:
-            left, right = across(label.start.timestamp()), across(label.end.timestamp())
-            first, last, half = (
-                down(label.position_m),
-                down(label.end_position_m),
-                down(picture.to_m - (label.width_m or 30) / 2 - 6),
-            )
+            left = across(label.start.timestamp())
+            right = across(label.end.timestamp())
+            first = down(label.position_m)
+            last = down(label.end_position_m)
+            half = down(picture.to_m - (label.width_m or 30) / 2 - 6)
             if right >= 0 and left <= 100 and max(first, last) >= 0 and min(first, last) <= 100:
                 tracks.append(
                     {

@@ -33,7 +33,8 @@ class _Spectra:
     def __init__(self, recording: Recording) -> None:
         layout = recording.layout
         self.size = int(min(max(2 * layout.rate_hz, 16), 8192, *(piece.samples for piece in recording.pieces[:1])))
-        self.rate_hz, self.every = layout.rate_hz, max(self.size, recording.samples // MAX_SPECTRA)
+        self.every = max(self.size, recording.samples // MAX_SPECTRA)
+        self.rate_hz = layout.rate_hz
         self.channels = slice(None, None, -(-layout.channels // MAX_CHANNELS))
         self.held = np.empty((0, len(range(layout.channels)[self.channels])))
         self.skip = 0
@@ -46,12 +47,15 @@ class _Spectra:
             self.first = samples.astype(float)
         while len(samples) > self.skip:
             wanted = self.skip + self.size - len(self.held)
-            self.held, samples, self.skip = (np.vstack([self.held, samples[self.skip : wanted]]), samples[wanted:], 0)
+            self.held = np.vstack([self.held, samples[self.skip : wanted]])
+            samples = samples[wanted:]
+            self.skip = 0
             if len(self.held) == self.size:
                 traces = np.where(np.isfinite(self.held), self.held, np.nan).T
                 _, power = signal.periodogram(traces, self.rate_hz, "hann")
                 self.powers.append((10 * np.log10(np.where(power > 0, power, np.nan))).astype(np.float32))
-                self.held, self.skip = self.held[:0], self.every - self.size
+                self.held = self.held[:0]
+                self.skip = self.every - self.size
         self.skip -= len(samples)
         return block
 
@@ -70,7 +74,8 @@ def plot_survey(path: Path, recordings: Sequence[Recording], progress: Progress 
 
 
 def _draw_waterfall(axes: Axes, recording: Recording, spectra: _Spectra, progress: Progress) -> None:
-    spec, layout = DEFAULT_FEATURES, recording.layout
+    spec = DEFAULT_FEATURES
+    layout = recording.layout
     blocks = map(spectra.add, recording.blocks())
     axes.set(xlabel=f"Seconds from {iso(recording.start)}", ylabel="Distance (m)")
     try:

@@ -11,7 +11,8 @@ import numpy as np
 from daswatch.features.grid import ROW_S, FeatureSpec, Rows
 from daswatch.types import Layout
 
-BLACK_DB, WHITE_DB = 1.0, 32.0
+BLACK_DB = 1.0
+WHITE_DB = 32.0
 MISSING_COLOUR = (58, 62, 72)
 MAX_PIXELS = 30_000_000
 
@@ -57,14 +58,18 @@ class Waterfall:
         self, spec: FeatureSpec, layout: Layout, start: datetime, end: datetime, pixels: int = MAX_PIXELS
     ) -> None:
         first_cell, members = spec.cells(layout)
-        self.spec, self.first_row = spec, math.floor(start.timestamp() / ROW_S + 1e-3)
-        rows, cells = math.ceil((end - start).total_seconds() / ROW_S) + 1, len(members)
+        self.spec = spec
+        self.first_row = math.floor(start.timestamp() / ROW_S + 1e-3)
+        rows = math.ceil((end - start).total_seconds() / ROW_S) + 1
+        cells = len(members)
         excess = rows * cells / pixels
         self.cell_step = max(1, min(math.ceil(math.sqrt(excess / 8)), cells // 500))
         self.row_step = math.ceil(excess / self.cell_step)
         self.rgb = np.zeros((-(-rows // self.row_step), -(-cells // self.cell_step), 3), np.uint8)
-        self.start_s, self.pixel_s = self.first_row * ROW_S, self.row_step * ROW_S
-        self.from_m, self.pixel_m = first_cell * spec.cell_m, self.cell_step * spec.cell_m
+        self.start_s = self.first_row * ROW_S
+        self.pixel_s = self.row_step * ROW_S
+        self.from_m = first_cell * spec.cell_m
+        self.pixel_m = self.cell_step * spec.cell_m
 
     def add(self, levels: Rows) -> None:
         rgb = colours(levels.values)

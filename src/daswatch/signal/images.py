@@ -18,7 +18,8 @@ PIXELS_A_SAMPLE = 1000  # drawn in the time that it takes to denoise one sample
 def _angular_sums(cosines: np.ndarray, sines: np.ndarray, out: np.ndarray) -> None:
     """cos(a_i + a_j) = c c' - s s'"""
     for trace in range(len(out)):
-        c, s = cosines[trace], sines[trace]
+        c = cosines[trace]
+        s = sines[trace]
         for i in range(len(c)):
             row = out[trace, i]
             for j in range(len(c)):
@@ -53,16 +54,22 @@ def _cost(traces: np.ndarray, size: int) -> int:
 
 @njit(cache=True, nogil=True, fastmath={"reassoc"}, error_model="numpy")
 def _scaled_means(traces: np.ndarray, size: int) -> tuple[np.ndarray, bool]:
-    means, finite = np.empty((len(traces), size)), True
+    means = np.empty((len(traces), size))
+    finite = True
     for trace in range(len(traces)):
-        values, out = traces[trace], means[trace]
-        low, high = np.inf, -np.inf
+        values = traces[trace]
+        out = means[trace]
+        low = np.inf
+        high = -np.inf
         for k in range(size):
-            block, total = values[k * len(values) // size : (k + 1) * len(values) // size], 0.0
+            block = values[k * len(values) // size : (k + 1) * len(values) // size]
+            total = 0.0
             for i in range(len(block)):
                 total += np.float64(block[i])
             out[k] = total / len(block)
-            low, high, finite = min(low, out[k]), max(high, out[k]), finite and abs(total) < np.inf
+            low = min(low, out[k])
+            high = max(high, out[k])
+            finite = finite and abs(total) < np.inf
         for k in range(size):
             out[k] = min((out[k] - low) / (high - low), 1.0) if high - low > 1e-13 * abs(high) else 0.5
     return means, finite

@@ -13,13 +13,16 @@ def total_variation(y: np.ndarray, weight: float, out: np.ndarray) -> None:
     floor and one its ceiling. When a new corner crosses the other chain, the string is fixed along that one.
     """
     count = len(y)
-    at, height = np.zeros((2, count + 1), np.int64), np.zeros((2, count + 1))
-    first, last = np.zeros(2, np.int64), np.zeros(2, np.int64)
+    at = np.zeros((2, count + 1), np.int64)
+    height = np.zeros((2, count + 1))
+    first = np.zeros(2, np.int64)
+    last = np.zeros(2, np.int64)
     total = 0.0
     for i in range(1, count + 1):
         total += y[i - 1]
         for side in range(2):
-            sign, other = 2 * side - 1, 1 - side
+            sign = 2 * side - 1
+            other = 1 - side
             point = total + sign * weight if i < count else total
             k = last[side]
             while (
@@ -39,8 +42,12 @@ def total_variation(y: np.ndarray, weight: float, out: np.ndarray) -> None:
                     break
                 out[at[other, j] : at[other, j + 1]] = slope
                 j += 1
-                first[other], at[side, k], height[side, k] = j, at[other, j], height[other, j]
-            last[side], at[side, k + 1], height[side, k + 1] = k + 1, i, point
+                first[other] = j
+                at[side, k] = at[other, j]
+                height[side, k] = height[other, j]
+            last[side] = k + 1
+            at[side, k + 1] = i
+            height[side, k + 1] = point
     side = 0 if last[0] - first[0] > last[1] - first[1] else 1  # both end at the last point, and one is straight
     for j in range(first[side], last[side]):
         out[at[side, j] : at[side, j + 1]] = (height[side, j + 1] - height[side, j]) / (at[side, j + 1] - at[side, j])

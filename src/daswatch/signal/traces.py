@@ -31,7 +31,8 @@ class Batch:
         values = np.array(traces, float, order="C")
         missing = ~np.isfinite(values)
         for k in np.flatnonzero(missing.any(axis=1)):
-            holes, known = np.flatnonzero(missing[k]), np.flatnonzero(~missing[k])
+            holes = np.flatnonzero(missing[k])
+            known = np.flatnonzero(~missing[k])
             values[k, holes] = np.interp(holes, known, values[k, known]) if len(known) else 0
         mean = np.zeros((len(values), 1))
         if centre:  # from the first sample, so that a constant comes out as exactly zero
@@ -63,7 +64,8 @@ def in_batches(job: Callable[[slice], None], traces: np.ndarray, cost: int | Non
 
     `cost` is the work on one trace, as the number of samples that could be denoised in that time.
     """
-    threads, cost = numba.config.NUMBA_NUM_THREADS, cost or traces.shape[1]
+    threads = numba.config.NUMBA_NUM_THREADS
+    cost = cost or traces.shape[1]
     size = max(1, min(BATCH_VALUES // cost, -(-len(traces) // threads)))
     parts = [slice(first, first + size) for first in range(0, len(traces), size)]
     if min(len(parts), threads) == 1 or len(traces) * cost < MIN_SHARED_VALUES:

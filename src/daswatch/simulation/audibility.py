@@ -49,7 +49,8 @@ class AudibilityMeter:
 
     def measure(self, staged: StagedThreat) -> Audibility:
         """Once all the blocks have gone by."""
-        layout, channels = self.scene.layout, self.channels[staged]
+        layout = self.scene.layout
+        channels = self.channels[staged]
         first_s = int(max(staged.threat.start_s, 0))
         everything = np.hstack(self.heard[staged])[:, round(first_s * layout.rate_hz) :]
         everything = everything[:, : int((staged.threat.end_s + 1 - first_s) * layout.rate_hz)]
@@ -62,7 +63,8 @@ class AudibilityMeter:
         return Audibility(first_s + frame_s * np.arange(len(ratios)), 10 * np.log10(ratios + 1e-9))
 
     def _channels_near(self, staged: StagedThreat) -> np.ndarray:
-        layout, track_m = self.scene.layout, staged.source.positions_m
+        layout = self.scene.layout
+        track_m = staged.source.positions_m
         wanted_m = np.arange(track_m.min() - NEAR_M, track_m.max() + NEAR_M, CHANNEL_STEP_M)
         channels = np.rint((wanted_m - layout.first_channel_m) / layout.spacing_m).astype(int)
         return np.unique(channels.clip(0, layout.channels - 1))

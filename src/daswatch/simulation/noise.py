@@ -40,10 +40,12 @@ def _play(
         while done < out.shape[1] and level[channel] > 0:
             knot, into = divmod(first + done, per_knot)
             count = min(per_knot - into, out.shape[1] - done)
-            before, after = envelope[patch[channel], knot], envelope[patch[channel], knot + 1]
+            before = envelope[patch[channel], knot]
+            after = envelope[patch[channel], knot + 1]
             slope = level[channel] * (after - before) / np.float32(per_knot)
             base = level[channel] * before + slope * np.float32(into)
-            heard, total = (loop[(starts[channel] + first + done) % (len(loop) - per_knot) :], out[channel, done:])
+            heard = loop[(starts[channel] + first + done) % (len(loop) - per_knot) :]
+            total = out[channel, done:]
             for t in range(count):
                 total[t] += (base + slope * np.float32(t)) * heard[t]
             done += count
@@ -74,7 +76,9 @@ class Fields:
     """Makes the noise fields of one recording."""
 
     def __init__(self, rng: Generator, positions_m: np.ndarray, rate_hz: float, duration_s: float) -> None:
-        self.rng, self.positions_m, self.rate_hz = rng, positions_m, rate_hz
+        self.rng = rng
+        self.positions_m = positions_m
+        self.rate_hz = rate_hz
         self.per_knot = round(KNOT_S * rate_hz)
         self.knots = int(duration_s * rate_hz / self.per_knot) + 3
         self.size = 2 ** int(np.clip(np.ceil(np.log2(3 * duration_s * rate_hz)), 16, 23))
@@ -89,7 +93,8 @@ class Fields:
             depth_db = fading_db if k < DEEP_FADES else min(fading_db, DRIFT_DB)
             slow = wander(self.rng, self.knots, log_uniform(self.rng, 2, 60) / KNOT_S)
             row[:] = gain(self.rng.uniform(0.3, 1) * depth_db * np.maximum(slow, -0.3))
-        rng, channels = self.rng, len(level)
+        rng = self.rng
+        channels = len(level)
         drifting = (rng.random(channels) < rng.choice([0, 0.3, 1])) * rng.integers(DEEP_FADES, len(envelope), channels)
         faded = rng.random(channels) < log_uniform(rng, 0.005, 0.15)
         return self._field(shape, level, envelope, np.where(faded, rng.integers(1, DEEP_FADES, channels), drifting))

@@ -53,7 +53,8 @@ class Hum:
 
     def source(self, duration_s: float, seed: int) -> Source:
         def sound(rate_hz: float) -> np.ndarray:
-            own, today = np.random.default_rng(self.seed), np.random.default_rng(seed)
+            own = np.random.default_rng(self.seed)
+            today = np.random.default_rng(seed)
             count = int((duration_s + 4) * rate_hz)
             ramp_s = log_uniform(own, 0.1, 3)
             wave = _motor(own, today, count, rate_hz, log_uniform(own, 1e-4, 4e-3), MOST_RUMBLE if self.switched else 3)
@@ -71,7 +72,8 @@ def idling(rng: Generator, road: Road, duration_s: float) -> Iterator[Source]:
     """Vehicles that wait at the kerb with their engines running."""
     vehicle_km = (duration_s + 30) / road.headway_s * np.ptp(road.span_m) / 1000
     for _ in range(rng.poisson(IDLERS_PER_VEHICLE_KM * min(vehicle_km, vehicle_km * road.headway_s / 20))):
-        seed, length_s = int(rng.integers(2**63)), log_uniform(rng, 6, 70)
+        seed = int(rng.integers(2**63))
+        length_s = log_uniform(rng, 6, 70)
 
         def sound(rate_hz: float, seed: int = seed, length_s: float = length_s) -> np.ndarray:
             own = np.random.default_rng(seed)
@@ -125,7 +127,8 @@ def gate(rng: Generator, ground: Ground, place_m: float, opened_s: float) -> Str
 
 def _crossing_vehicle(rng: Generator, ground: Ground, place_m: float, start_s: float) -> Stray:
     """The swell of a vehicle on a road that crosses the cable."""
-    seed, length_s = rng.integers(2**63), rng.uniform(2, 12)
+    seed = rng.integers(2**63)
+    length_s = rng.uniform(2, 12)
 
     def sound(rate_hz: float) -> np.ndarray:
         own = np.random.default_rng(seed)

@@ -53,7 +53,8 @@ def plan_scene(
         raise UsageError("--strength must be a lower and a higher level, between -20 and 80 dB")
     if length_m / 1000 * duration_s / 3600 > MAX_KM_HOURS:
         raise UsageError(f"one simulation is limited to {MAX_KM_HOURS:g} km-hours; run several with one --site-seed")
-    layout, rng = _draw_layout(site_seed, length_m, rate_hz, spacing_m), np.random.default_rng([seed, 6])
+    layout = _draw_layout(site_seed, length_m, rate_hz, spacing_m)
+    rng = np.random.default_rng([seed, 6])
     count = math.ceil(length_m * duration_s / 36_000) if threats is None else threats
     if count > 4 + length_m * duration_s / 8000:
         raise UsageError(f"{count} threats cannot be kept apart in this scene; raise --length or --duration")

@@ -57,12 +57,19 @@ def _spread(
     """
     reach_m = (len(response) - 1) * STEP_M
     for piece in range(len(spectra)):
-        spectrum, place_m = spectra[piece], places_m[piece]
+        spectrum = spectra[piece]
+        place_m = places_m[piece]
         for channel in range(len(positions_m)):
             distance_m = abs(positions_m[channel] - place_m)
             if distance_m < reach_m:
-                strain, total = response[int(distance_m / STEP_M + 0.5)], out[frames[piece], channel]
-                a, b, c, d, real, imaginary = (spectrum[0], spectrum[1], strain[0], strain[1], total[0], total[1])
+                strain = response[int(distance_m / STEP_M + 0.5)]
+                total = out[frames[piece], channel]
+                a = spectrum[0]
+                b = spectrum[1]
+                c = strain[0]
+                d = strain[1]
+                real = total[0]
+                imaginary = total[1]
                 for k in range(len(c)):
                     real[k] += a[k] * c[k] - b[k] * d[k]
                     imaginary[k] += a[k] * d[k] + b[k] * c[k]
@@ -77,7 +84,8 @@ def render(
 ) -> Iterator[np.ndarray]:
     """`count` samples from `first_s` on, as consecutive float32 arrays of [channel, time]."""
     hop = round(rate_hz)
-    size, lead = fft.next_fast_len(2 * hop + hop // 2, real=True), hop // 2
+    size = fft.next_fast_len(2 * hop + hop // 2, real=True)
+    lead = hop // 2
     frequencies_hz = fft.rfftfreq(size, 1 / rate_hz)
     frequencies_hz = frequencies_hz[frequencies_hz <= TOP_HZ]
     responses: dict[tuple[Ground, float], np.ndarray] = {}
@@ -85,12 +93,14 @@ def render(
     batch = int(np.clip(MAX_VALUES // (hop * len(positions_m)), 1, 120))
     # Frame n holds the pieces that start in hop n, and begins `lead` samples earlier to hold their precursors.
     origin = round(first_s * rate_hz)
-    frame, last = origin // hop - 2, (origin + count + lead) // hop + 1
+    frame = origin // hop - 2
+    last = (origin + count + lead) // hop + 1
     tail = np.zeros((len(positions_m), 2 * hop), np.float32)
     while frame < last:
         frames = min(batch, last - frame)
         planes = np.zeros((frames, len(positions_m), 2, len(frequencies_hz)), np.float32)
-        begin_s, end_s = frame * hop / rate_hz, (frame + frames) * hop / rate_hz
+        begin_s = frame * hop / rate_hz
+        end_s = (frame + frames) * hop / rate_hz
         for source in sources:
             if source.times_s[-1] < begin_s - 1 or source.times_s[0] > end_s + 1:
                 sounds.pop(source, None)
@@ -104,13 +114,15 @@ def render(
             _spread(_planar(fft.rfft(pieces)), where, places_m, responses[key], positions_m, planes)
         spectrum = np.zeros((frames, len(positions_m), size // 2 + 1), np.complex64)
         heard = spectrum[:, :, : len(frequencies_hz)]
-        heard.real, heard.imag = planes[:, :, 0], planes[:, :, 1]
+        heard.real = planes[:, :, 0]
+        heard.imag = planes[:, :, 1]
         waves = fft.irfft(spectrum, size, overwrite_x=True)
         out = np.zeros((len(positions_m), (frames + 2) * hop), np.float32)
         out[:, : 2 * hop] = tail
         for k, wave in enumerate(waves):
             out[:, k * hop : k * hop + size] += wave[:, : 3 * hop]
-        tail, begin = out[:, frames * hop :], frame * hop - lead
+        tail = out[:, frames * hop :]
+        begin = frame * hop - lead
         kept = out[:, : frames * hop][:, max(origin - begin, 0) : max(origin + count - begin, 0)]
         if kept.size:
             yield kept
@@ -121,7 +133,8 @@ def _pieces(
     source: Source, sound: np.ndarray, rate_hz: float, frame: int, frames: int, size: int, lead: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The source's cross-faded pieces, [piece, time], with the frame and the position of each."""
-    hop, per_frame = round(rate_hz), source.pieces_per_s
+    hop = round(rate_hz)
+    per_frame = source.pieces_per_s
     fade = hop // 8
     edges = np.linspace(0, hop, per_frame + 1).round()[:, None]
     ramps = np.clip((np.arange(hop + fade) - edges + 0.5) / fade, 0, 1).astype(np.float32)

@@ -107,7 +107,8 @@ class Scene:
         return self.layout.length_m / 1000 * self.duration_s / 3600
 
     def blocks(self) -> Iterator[Block]:
-        site, layout = self.site, self.layout
+        site = self.site
+        layout = self.layout
         rng = np.random.default_rng([self.seed, 2])
         fields = [*self._floor, *self._passing_noise(Fields(rng, layout.positions_m, layout.rate_hz, self.duration_s))]
         done = 0
@@ -127,7 +128,8 @@ class Scene:
     @cached_property
     def _floor(self) -> list[Field]:
         """The noise that is always there."""
-        site, rng = self.site, np.random.default_rng([self.seed, 9])
+        site = self.site
+        rng = np.random.default_rng([self.seed, 9])
         make = Fields(rng, self.layout.positions_m, self.layout.rate_hz, self.duration_s)
         return [
             make.instrument(site.instrument_rms, site.colour_hz, site.fading_db),
@@ -135,7 +137,8 @@ class Scene:
         ]
 
     def _passing_noise(self, make: Fields) -> Iterator[Field]:
-        site, rng = self.site, make.rng
+        site = self.site
+        rng = make.rng
         chance = WEATHER_CHANCE if self.weather is None else float(bool(self.weather))
         storm_chance = 1 if self.weather == "storm" else STORM_CHANCE
         if rng.random() < chance:
@@ -173,8 +176,10 @@ class Scene:
 
     def _vehicle_labels(self, trip: Trip) -> Iterator[Label]:
         """Straight tracks for the parts of a trip that are moving, audible and beside the fibre."""
-        times_s, positions_m = trip.times_s, trip.positions_m
-        first_m, last_m = self.layout.first_channel_m, self.layout.last_channel_m
+        times_s = trip.times_s
+        positions_m = trip.positions_m
+        first_m = self.layout.first_channel_m
+        last_m = self.layout.last_channel_m
         seen = np.abs(np.gradient(positions_m)) / STEP_S > MIN_VEHICLE_M_S
         seen &= (times_s >= 0) & (times_s <= self.duration_s)
         seen &= ndimage.maximum_filter1d(trip.level_db, round(QUIET_VEHICLE_S / STEP_S)) >= MIN_VEHICLE_DB

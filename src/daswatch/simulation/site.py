@@ -40,7 +40,9 @@ class Site:
     def draw(cls, seed: int, layout: Layout, headway_s: float | None = None) -> Site:
         """`headway_s` is the mean time between vehicles; left out, the road is anything from quiet to packed."""
         rng = np.random.default_rng([seed, 0])
-        channels, from_m, to_m = layout.channels, layout.first_channel_m, layout.last_channel_m
+        channels = layout.channels
+        from_m = layout.first_channel_m
+        to_m = layout.last_channel_m
 
         def along(spread_db: float, scale_m: float) -> np.ndarray:
             return gain(spread_db * wander(rng, channels, max(1, scale_m / layout.spacing_m)))

@@ -176,7 +176,8 @@ def _strength(source: Source, site: Site, band: Band, noise_rms: np.ndarray, cre
 
     Blows so sparse that this would miss them count by their peak, less `crest_db`.
     """
-    positions_m, rate_hz = site.layout.positions_m, site.layout.rate_hz
+    positions_m = site.layout.positions_m
+    rate_hz = site.layout.rate_hz
     first_s = int(max(source.times_s[0], 0))
     span_s = min(source.times_s[-1] - first_s, MEASURED_S)
     middle_m = np.interp(first_s + span_s / 2, source.times_s, source.positions_m)

@@ -62,7 +62,8 @@ class Road:
         manholes = []
         for place_m in rng.uniform(from_m, to_m, rng.poisson((to_m - from_m) / 200)):
             duct = replace(ground, fade_m=log_uniform(rng, 2, 80), gauge_m=ground.gauge_m * rng.uniform(1, 2))
-            force, lid = float(gain(rng.uniform(8, 30))), Impact.draw(rng, (18, 130), (0.015, 0.15))
+            force = float(gain(rng.uniform(8, 30)))
+            lid = Impact.draw(rng, (18, 130), (0.015, 0.15))
             manholes.append(Manhole(place_m, log_uniform(rng, 1, 25), duct, force, lid, rng.uniform(0.3, 1)))
         shares = np.array([1, rng.uniform(0, 0.4), rng.uniform(0.03, 0.2) * (rng.random() < 0.4)])
         return cls(
@@ -113,9 +114,11 @@ def trips(rng: Generator, road: Road, duration_s: float) -> Iterator[Trip]:
     trip_m = min(length_m, MAX_TRIP_M)
     cycle_s = rng.uniform(40, 90)
     for lane, heading in enumerate(rng.permutation([1, -1])):
-        platoon, lane_db = rng.uniform(0, 0.75), -rng.uniform(0, 16) * lane
+        platoon = rng.uniform(0, 0.75)
+        lane_db = -rng.uniform(0, 16) * lane
         headway_s = 2 * road.headway_s * trip_m / length_m
-        time_s, queue = -1.5 * trip_m / road.speed_m_s - rng.uniform(0, cycle_s), dict[int, int]()
+        time_s = -1.5 * trip_m / road.speed_m_s - rng.uniform(0, cycle_s)
+        queue = dict[int, int]()
         while time_s < duration_s:
             follows = rng.random() < platoon
             time_s += min(rng.uniform(1.2, 4.5), headway_s) if follows else rng.exponential(headway_s / (1 - platoon))
@@ -184,7 +187,8 @@ def _vehicle(
             sound = _rumble(rng, road, times_s, 0.7 * weight, pace, [], knock)
             sources.append(Source(times_s, positions_m + behind_m, lane_m, road.ground, sound))
     if lane_m < 8:  # its weight also presses the ground, slowly and only close by
-        seed, press = rng.integers(2**63), weight * pace * log_uniform(rng, 0.5, 6)
+        seed = rng.integers(2**63)
+        press = weight * pace * log_uniform(rng, 0.5, 6)
 
         def load(rate_hz: float) -> np.ndarray:
             t = np.arange(times_s[0], times_s[-1], 1 / rate_hz)
@@ -212,7 +216,8 @@ def _rumble(
     def sound(rate_hz: float) -> np.ndarray:
         rng = np.random.default_rng(seed)
         t = np.arange(times_s[0], times_s[-1], 1 / rate_hz)
-        pitch_hz, width = road.pitch_hz * rng.lognormal(0, 0.35), log_uniform(rng, 1.3, 4)
+        pitch_hz = road.pitch_hz * rng.lognormal(0, 0.35)
+        width = log_uniform(rng, 1.3, 4)
         wave = band_noise(rng, len(t), rate_hz, pitch_hz / width, pitch_hz * width, rng.uniform(1, 4))
         wave = wave * np.interp(t, times_s, weight * pace * gain(rng.uniform(0, 3) * wander(rng, len(pace), 4)))
         if rng.random() < 0.2:  # a flat on a wheel, or a body that bounces, beats at a walker's pace
@@ -229,7 +234,8 @@ def _rumble(
 
 
 def _thump(rng: Generator, manhole: Manhole, hits: list[tuple[float, float]]) -> Source:
-    seed, span_s = rng.integers(2**63), np.array([hits[0][0], hits[-1][0] + 1.5])
+    seed = rng.integers(2**63)
+    span_s = np.array([hits[0][0], hits[-1][0] + 1.5])
 
     def sound(rate_hz: float) -> np.ndarray:
         rng = np.random.default_rng(seed)

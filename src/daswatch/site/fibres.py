@@ -8,8 +8,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from daswatch.io.hints import Hints
-from daswatch.site.tables import Crs, Metres, Positive, SitePath, Table, check_hint, checked_address
+from daswatch.io.read_options import ReadOptions
+from daswatch.site.tables import Crs, Metres, Positive, SitePath, Table, check_read_option, checked_address
 
 
 class Source(Table):
@@ -38,8 +38,8 @@ class Source(Table):
 
     @field_validator("rate_hz", "spacing_m", "axes", "name_time", "timezone")
     @classmethod
-    def _a_hint(cls, value: Any, info: ValidationInfo) -> Any:
-        check_hint(str(info.field_name), value)
+    def _a_read_option(cls, value: Any, info: ValidationInfo) -> Any:
+        check_read_option(str(info.field_name), value)
         return value
 
     @model_validator(mode="after")
@@ -51,9 +51,9 @@ class Source(Table):
         return self
 
     @property
-    def hints(self) -> dict[str, Any]:
-        """The fields of `Hints` that are given."""
-        return self.model_dump(include=set(Hints.flags()), exclude_none=True)
+    def read_options(self) -> dict[str, Any]:
+        """The fields of `ReadOptions` that are given."""
+        return self.model_dump(include=set(ReadOptions.flags()), exclude_none=True)
 
     @property
     def path(self) -> Path | None:

@@ -21,7 +21,7 @@ from daswatch.site.fibres import Fibre, Source
 from daswatch.site.posts import in_metres
 from daswatch.site.route import Route, read_route
 from daswatch.site.stretches import Stretch, Works, Zone
-from daswatch.site.tables import BACKSLASH_HINT, Crs, Positive, SitePath, Table, check_hint
+from daswatch.site.tables import BACKSLASH_HINT, Crs, Positive, SitePath, Table, check_read_option
 
 MAX_BYTES = 4 * 2**20
 
@@ -50,7 +50,7 @@ class Site(Table):
     @field_validator("timezone")
     @classmethod
     def _a_zone(cls, name: str) -> str:
-        check_hint("timezone", name)
+        check_read_option("timezone", name)
         return name
 
     @model_validator(mode="after")
@@ -134,17 +134,17 @@ class Site(Table):
         return f"fibres[{self.listed_fibres.index(fibre) + 1}].{key}" if self.listed_fibres else key
 
     @property
-    def hints(self) -> dict[str, Any]:
+    def read_options(self) -> dict[str, Any]:
         """How to read the site's recordings, as its first source says."""
-        return self.hints_of(next((fibre.source for fibre in self.fibres if fibre.source), None))
+        return self.read_options_of(next((fibre.source for fibre in self.fibres if fibre.source), None))
 
-    def hints_of(self, source: Source | None, **given: Any) -> dict[str, Any]:
+    def read_options_of(self, source: Source | None, **given: Any) -> dict[str, Any]:
         """How to read a source's files, but for what is `given`. Times in their names are by default the site's."""
-        hints = (source.hints if source else {}) | given
-        pattern = hints.get("name_time")
-        if pattern and not hints.get("timezone") and not re.search("%[SMf]_?Z|UTC", pattern):
-            hints["timezone"] = self.timezone
-        return hints
+        read_options = (source.read_options if source else {}) | given
+        pattern = read_options.get("name_time")
+        if pattern and not read_options.get("timezone") and not re.search("%[SMf]_?Z|UTC", pattern):
+            read_options["timezone"] = self.timezone
+        return read_options
 
     @property
     def has_route(self) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import SplitResult, urlsplit
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from daswatch.errors import DaswatchError
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.types import Severity
 
 BACKSLASH_HINT = r"a backslash in double quotes is an escape, so put a Windows path in single quotes, as in 'D:\data'"
@@ -46,9 +46,9 @@ def checked_address(text: str, schemes: Collection[str]) -> SplitResult:
     return address
 
 
-def check_hint(name: str, value: Any) -> None:
+def check_read_option(name: str, value: Any) -> None:
     try:
-        Hints(**{name: value})
+        ReadOptions(**{name: value})
     except DaswatchError as error:
         raise ValueError(str(error).partition(" ")[2]) from None
 

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from daswatch.errors import DaswatchError, InputError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Piece, find_pieces
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.repeated_hour import RepeatedHour
 from daswatch.sources.listing import Stamp
 
@@ -55,15 +55,15 @@ class Arrival:
         settle_s = SETTLE_TEXT_S if self.name.lower().endswith((".csv", ".tsv")) else SETTLE_S
         return not self.filled and self.age_s >= settle_s and time.monotonic() - self.tried >= min(self.age_s / 4, 60)
 
-    def open(self, path: Path, hints: Hints, journal: Journal, hour: RepeatedHour) -> None:
+    def open(self, path: Path, read_options: ReadOptions, read_report: ReadReport, hour: RepeatedHour) -> None:
         """A file that was made at full size looks whole long before it is, but its unwritten rows are flat."""
         self.tried = time.monotonic()
         self.pieces = []
         self.problem = None
-        journal.forget_losses()
+        read_report.forget_losses()
         try:
-            if not (pieces := find_pieces(path, hints, journal, hour)):
-                journal.raise_problems()
+            if not (pieces := find_pieces(path, read_options, read_report, hour)):
+                read_report.raise_problems()
             if pieces[0].layout.channels == 1 and pieces[0].header.first_channel_m is None:
                 raise InputError(
                     f"{path}: has one channel; a watched folder needs files that each hold the whole fibre"
@@ -79,7 +79,9 @@ class Arrival:
         self.filled = all(row.size < 4 or np.fmax.reduce(row, None) > np.fmin.reduce(row, None) for row in rows)
         if any(piece.header.lost_samples is not None for piece in pieces):  # the rest may yet be written
             self.filled = False
-        whose = str(pieces[0].start) if pieces[0].header.start or hints.name_time else self.name * (not self.filled)
+        whose = (
+            str(pieces[0].start) if pieces[0].header.start or read_options.name_time else self.name * (not self.filled)
+        )
         self.first_row = rows[0].tobytes()
         self.digest = hashlib.blake2s(
             b"".join([whose.encode(), *map(np.ndarray.tobytes, rows)]), digest_size=8

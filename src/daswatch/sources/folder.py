@@ -16,9 +16,9 @@ from typing import Any
 
 from daswatch.errors import NotARecordingError
 from daswatch.io.clock_steps import ClockSteps, Written
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Piece, natural, start_after
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.repeated_hour import RepeatedHour
 from daswatch.io.segments import PieceReader, segment_of, snapped, with_their_neighbours
 from daswatch.sources.arrivals import Arrival
@@ -51,13 +51,13 @@ class Queued:
 class FolderSource(LiveSource):
     """Reads each file once it is whole, in time order, and again if it changes. Nothing is written in the folder."""
 
-    def __init__(self, folder: Path, hints: Hints, stop: threading.Event, pattern: str = "*") -> None:
+    def __init__(self, folder: Path, read_options: ReadOptions, stop: threading.Event, pattern: str = "*") -> None:
         super().__init__(str(folder), stop)
         self.listing = Listing(folder, pattern)
-        self.hints = hints
-        self.journal = Journal()
+        self.read_options = read_options
+        self.read_report = ReadReport()
         self.hour = RepeatedHour(is_live=True)
-        self.reader = PieceReader(Journal())
+        self.reader = PieceReader(ReadReport())
         self.done: dict[str, Stamp] = {}
         self.digests: dict[str, None] = {}
         self.unopened: deque[Arrival] = deque()
@@ -74,7 +74,7 @@ class FolderSource(LiveSource):
         self.file_s = 0.0
         self.current: dict[str, Any] | None = None  # the file being read, its start, and the blocks given so far
         self.deliveries: Iterator[Delivery] | None = None
-        self.assumed = 0  # how many of the journal's assumptions have been logged
+        self.assumed = 0  # how many of the read report's assumptions have been logged
         self.looked: float | None = None
         self.waited_s = 0.0  # by the last file that was read
 
@@ -171,10 +171,10 @@ class FolderSource(LiveSource):
                 self._open(arrival)
             self._review_unready(arrival)
         self._enqueue_opened()
-        for assumption in self.journal.assumptions[self.assumed :]:
+        for assumption in self.read_report.assumptions[self.assumed :]:
             if not assumption.startswith(("the date is", "the first sample is")):
                 log.info("Assumed: %s", assumption)
-        self.assumed = len(self.journal.assumptions)
+        self.assumed = len(self.read_report.assumptions)
         return True
 
     def _note_changes(self, names: set[str]) -> None:
@@ -188,7 +188,7 @@ class FolderSource(LiveSource):
                 self.unopened.append(self.arrivals[name])
 
     def _open(self, arrival: Arrival) -> None:
-        arrival.open(self.listing.root / arrival.name, self.hints, self.journal, self.hour)
+        arrival.open(self.listing.root / arrival.name, self.read_options, self.read_report, self.hour)
         self.hour.keep_only_the_latest()
         if isinstance(arrival.problem, NotARecordingError):
             self._finish(arrival)
@@ -239,7 +239,7 @@ class FolderSource(LiveSource):
         log.error("Skipped %s", self.trouble)
 
     def _is_dated(self, arrival: Arrival) -> bool:
-        return arrival.pieces[0].header.start is not None or bool(self.hints.name_time)
+        return arrival.pieces[0].header.start is not None or bool(self.read_options.name_time)
 
     def _start(self, arrival: Arrival) -> datetime:
         """Files with no time follow one another from now, and names with no date are of the nearest day."""
@@ -247,9 +247,13 @@ class FolderSource(LiveSource):
         now = self.due or datetime.now(UTC) - timedelta(seconds=arrival.duration_s)
         if not self._is_dated(arrival):
             if self.last and self.last.name != arrival.name:
-                return start_after(self.last.pieces[-1], piece, self.journal)
-            return self.due or (piece.start if self.hints.start else now.replace(microsecond=0))
-        if piece.header.start is None and not self.hints.names_have_dates and (self.due or not self.hints.start):
+                return start_after(self.last.pieces[-1], piece, self.read_report)
+            return self.due or (piece.start if self.read_options.start else now.replace(microsecond=0))
+        if (
+            piece.header.start is None
+            and not self.read_options.names_have_dates
+            and (self.due or not self.read_options.start)
+        ):
             piece = replace(piece, start=piece.start + timedelta(days=round((now - piece.start) / timedelta(days=1))))
         return snapped(piece, self.due)
 
@@ -294,11 +298,11 @@ class FolderSource(LiveSource):
         arrived = arrival.seen if self._is_dated(arrival) else None
         for piece, beside in with_their_neighbours(pieces):
             self.trouble = ""
-            self.reader.journal.problems.clear()
+            self.reader.read_report.problems.clear()
             file = f"{arrival.digest} {beside.index(piece.layout)}"
             for block in self.reader.blocks(piece):
                 yield Delivery(block, segment_of(piece, beside, block), file, arrived, is_backlog=bool(self.queue))
             if piece.header.lost_samples is not None:
                 log.warning("%s is cut short, and only its whole samples are used", arrival.name)
-            for problem in self.reader.journal.problems:
+            for problem in self.reader.read_report.problems:
                 self._skip(problem)

@@ -16,7 +16,8 @@ from daswatch.io.ticks import in_ticks
 from daswatch.sources.replay import paced
 from daswatch.types import Block
 
-FILE_S, PACKET_S = 2.0, 0.1
+FILE_S = 2.0
+PACKET_S = 0.1
 
 
 def write_files(blocks: Iterable[Block], folder: Path, speed: float, stop: threading.Event) -> Iterator[Block]:
@@ -32,7 +33,8 @@ def write_files(blocks: Iterable[Block], folder: Path, speed: float, stop: threa
 def publish(blocks: Iterable[Block], address: str, speed: float, stop: threading.Event) -> Iterator[Block]:
     """Yields each block once it is sent. As an interrogator does, it greets each subscriber with the header."""
     with zmq.Context() as context, context.socket(zmq.XPUB) as socket:
-        socket.linger, header = 2000, b""
+        socket.linger = 2000
+        header = b""
         try:
             socket.bind(address)
         except zmq.ZMQError as error:

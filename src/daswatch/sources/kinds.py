@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 
 from daswatch.errors import DaswatchError
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.site.fibres import Fibre
 from daswatch.site.file import Site
 from daswatch.sources.folder import FolderSource
@@ -24,13 +24,13 @@ def source_of(site: Site, fibre: Fibre, stop: threading.Event) -> LiveSource | N
         raise site.mistake(key, "is missing; it needs one of folder, optodas, replay")
     if settings.optodas:
         return StreamSource(settings.optodas, settings.spacing_m, settings.first_channel_m, stop)
-    hints = Hints(**site.hints_of(settings))
+    read_options = ReadOptions(**site.read_options_of(settings))
     if settings.folder:
         if site.store.resolve().is_relative_to(settings.folder.resolve()):
             raise site.mistake("store", "must lie outside the watched folder")
-        return FolderSource(settings.folder, hints, stop, settings.files)
+        return FolderSource(settings.folder, read_options, stop, settings.files)
     try:
-        return ReplaySource(settings.replay, hints, settings.speed, stop)
+        return ReplaySource(settings.replay, read_options, settings.speed, stop)
     except DaswatchError as error:
         raise site.mistake(f"{key}.replay", error) from error
 

@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import Any
 
 from daswatch.errors import InputError
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Piece, Source
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.segments import PieceReader, pieces_in_order, segment_of, with_their_neighbours
 from daswatch.sources.source import Delivery, LiveSource
 from daswatch.types import Block, iso
@@ -35,15 +35,15 @@ def paced(blocks: Iterable[Block], speed: float, stop: threading.Event) -> Itera
 
 
 class ReplaySource(LiveSource):
-    def __init__(self, path: Source, hints: Hints, speed: float, stop: threading.Event) -> None:
+    def __init__(self, path: Source, read_options: ReadOptions, speed: float, stop: threading.Event) -> None:
         super().__init__(str(path), stop)
-        self.journal = Journal()
+        self.read_report = ReadReport()
         self.speed = speed
-        self.pieces = pieces_in_order(path, hints, self.journal)
+        self.pieces = pieces_in_order(path, read_options, self.read_report)
         self.played: dict[str, int] = {}  # samples of each piece
         self.deliveries = self._deliveries()
         self.due: float | None = None  # on the monotonic clock, when the last sample given would have been taken
-        for assumption in self.journal.assumptions:
+        for assumption in self.read_report.assumptions:
             log.info("Assumed: %s", assumption)
 
     def read(self, wait_s: float) -> Delivery | None:
@@ -51,7 +51,7 @@ class ReplaySource(LiveSource):
             return delivery
         if not self.ended and not self.stop.is_set():
             self.ended = True
-            for problem in self.journal.problems:
+            for problem in self.read_report.problems:
                 log.error("Skipped %s", problem)
         return None
 
@@ -65,7 +65,7 @@ class ReplaySource(LiveSource):
         self.played = dict(bookmark)
 
     def _deliveries(self) -> Iterator[Delivery]:
-        reader = PieceReader(self.journal)
+        reader = PieceReader(self.read_report)
         for piece, beside in with_their_neighbours(self.pieces):
             key = _key(piece)
             if (played := self.played.get(key, 0)) >= piece.samples:

@@ -83,7 +83,9 @@ class StreamSource(LiveSource):
         with zmq.Context() as context:
             while not self.closed.is_set():
                 with context.socket(zmq.SUB) as socket:
-                    socket.linger, socket.maxmsgsize, socket.ipv6 = 0, MOST_BYTES, "[" in self.name
+                    socket.linger = 0
+                    socket.maxmsgsize = MOST_BYTES
+                    socket.ipv6 = "[" in self.name
                     socket.subscribe(b"")
                     socket.connect(self.name)
                     heard = time.monotonic()

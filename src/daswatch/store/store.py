@@ -17,7 +17,7 @@ from daswatch.alarms.life_cycle import Happening
 from daswatch.cover.findings import Reason
 from daswatch.cover.ledger import Entry
 from daswatch.errors import UsageError
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.site.added_works import AddedWorks
 from daswatch.store.batch import Batch, seconds
 from daswatch.store.database import Database
@@ -70,7 +70,7 @@ class Filter:
             raise UsageError(f"the state must be one of {', '.join(STATES)}, not {state!r}")
         try:
             first, last = (
-                Hints(timezone=timezone).in_utc(datetime.fromisoformat(text)) if text else None
+                ReadOptions(timezone=timezone).in_utc(datetime.fromisoformat(text)) if text else None
                 for text in (since, until)
             )
         except (ValueError, OverflowError) as error:

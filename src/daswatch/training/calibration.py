@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daswatch.models.model import Thresholds
-from daswatch.training.bounds import poisson_upper
-from daswatch.training.crossings import CLEAR_DB, CROSSING_S, FAINT_DB
-from daswatch.training.event_scores import EventScores
+from daswatch.training.data.crossings import CLEAR_DB, CROSSING_S, FAINT_DB
+from daswatch.training.scoring.bounds import poisson_upper
+from daswatch.training.scoring.event_scores import EventScores
 
 Curve = dict[float, EventScores]  # the scores at each level of evidence
 

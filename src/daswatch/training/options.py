@@ -10,7 +10,7 @@ from daswatch.errors import UsageError
 from daswatch.files import PathLike
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import Model, load_model
-from daswatch.training.recipe import Recipe
+from daswatch.training.fitting.recipe import Recipe
 from daswatch.training.starting_point import PRESETS, Bands
 
 SCRATCH = "scratch"

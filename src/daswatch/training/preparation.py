@@ -13,11 +13,11 @@ from daswatch.features.filters import HEADROOM
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import Model
 from daswatch.simulation.corpus import varied_scene
-from daswatch.training.crops import Cropper
-from daswatch.training.examples import Example, is_stored, store_scene, stored_scene
-from daswatch.training.mixer import Anchors, TrainingData
-from daswatch.training.recipe import Recipe
-from daswatch.training.suspects import suspects
+from daswatch.training.data.crops import Cropper
+from daswatch.training.data.examples import Example, is_stored, store_scene, stored_scene
+from daswatch.training.data.hard_negatives import hard_negatives
+from daswatch.training.data.mixer import Anchors, TrainingData
+from daswatch.training.fitting.recipe import Recipe
 from daswatch.types import BACKGROUND, Label, Progress
 
 REPLAY_SEEDS = 2_000_000  # the first of them
@@ -73,4 +73,4 @@ def training_data(
     """A pre-trained `model` adds its suspects and is the teacher, so it must not be the copy that is trained."""
     if not pretrained:
         return TrainingData(site, validation, simulated)
-    return TrainingData(site, validation, simulated, suspects(model, site), teacher=model)
+    return TrainingData(site, validation, simulated, hard_negatives(model, site), teacher=model)

@@ -13,8 +13,8 @@ from daswatch.models.model import Model
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import Threat
-from daswatch.training.assess import assess
-from daswatch.training.examples import Example, is_stored, store_scene, stored_scene
+from daswatch.training.data.examples import Example, is_stored, store_scene, stored_scene
+from daswatch.training.scoring.first_stage import assess
 from daswatch.training.train import Job
 from daswatch.training.workspace import workspace
 from daswatch.types import NAMED_THREATS, Layout, Progress

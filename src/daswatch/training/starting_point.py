@@ -78,7 +78,8 @@ def _above(upper_bands_hz: Bands, bands_hz: Bands) -> tuple[tuple[float, float],
 
 def _inherit(model: Model, base: Model) -> None:
     """Copy the weights. A new class starts as rare, and each old band hands its weights to the nearest new one."""
-    old, new = base.network.state_dict(), model.network.state_dict()
+    old = base.network.state_dict()
+    new = model.network.state_dict()
     head = [name for name in new if name.startswith("classifier.")][-2:]
     for name in new:
         if name in head:

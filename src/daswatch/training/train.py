@@ -13,22 +13,24 @@ from typing import Any
 from daswatch import wording
 from daswatch.errors import DaswatchWarning
 from daswatch.files import PathLike
-from daswatch.io.hints import Hints
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.devices import choose_device
 from daswatch.models.folder import check_model_folder
 from daswatch.models.model import Advice, Model
 from daswatch.simulation.corpus import varied_scene
-from daswatch.training.assess import EVIDENCE_LADDER, assess
-from daswatch.training.blending import blend
 from daswatch.training.calibration import calibrate
-from daswatch.training.crossings import lay_crossings
-from daswatch.training.event_scores import EventScores
-from daswatch.training.examples import Example
-from daswatch.training.fit import fit
-from daswatch.training.loop import History
-from daswatch.training.mixer import TrainingData
+from daswatch.training.data.crossings import lay_crossings
+from daswatch.training.data.examples import Example
+from daswatch.training.data.mixer import TrainingData
+from daswatch.training.data.site_data import LabelSource, SiteData
+from daswatch.training.data.split import split
+from daswatch.training.fitting.first_stage import fit
+from daswatch.training.fitting.loop import History
+from daswatch.training.fitting.recipe import Recipe
+from daswatch.training.fitting.second_stage import candidates, does_no_harm, fit_second
+from daswatch.training.fitting.weight_averaging import average_weights
 from daswatch.training.options import Options
 from daswatch.training.preparation import (
     REPLAY_SEEDS,
@@ -38,10 +40,8 @@ from daswatch.training.preparation import (
     simulated_examples,
     training_data,
 )
-from daswatch.training.recipe import Recipe
-from daswatch.training.second_stage import candidates, does_no_harm, fit_second
-from daswatch.training.site_data import LabelSource, SiteData
-from daswatch.training.split import split
+from daswatch.training.scoring.event_scores import EventScores
+from daswatch.training.scoring.first_stage import EVIDENCE_LADDER, assess
 from daswatch.training.starting_point import classes_for, starting_model
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
@@ -57,8 +57,8 @@ class Job:
         self.device = choose_device(self.options.device)
         check_model_folder(self.out)
         self.base = self.options.load_base()
-        hints = Hints.of({name: value for name, value in keywords.items() if name not in own})
-        self.site = SiteData.open(source, labels, hints, with_named_files=True)
+        read_options = ReadOptions.of({name: value for name, value in keywords.items() if name not in own})
+        self.site = SiteData.open(source, labels, read_options, with_named_files=True)
         self.classes = classes_for(self.site.all_labels, self.base, self.options.harmless)
         model = self.new_model()
         self.recipe = self.options.recipe_for(model, pretrained=self.base is not None)
@@ -86,7 +86,7 @@ class Job:
         model = self.new_model()
         history = fit(model, data, recipe, self.options.seed, self.device, folder, partial(progress, "Training"))
         if self.base:
-            notes["blend"] = blend(model, self.base, data.site)
+            notes["blend"] = average_weights(model, self.base, data.site)
         ladder = sorted({*EVIDENCE_LADDER, self.options.evidence or EVIDENCE_LADDER[0]})
         assessment = assess(model, data.validation, ladder, partial(progress, "Calibrating"))
         crossings = lay_crossings(model, data.validation or data.site, folder)
@@ -116,7 +116,8 @@ class Job:
         """It is heeded only if it was before, still has the same classes, and costs none of the site's labels."""
         if not model.threats or not isinstance(model.network, DenseSSLAE):
             return replace(model, second=None, advice=Advice())
-        kept, clips = [label for example in data.site for label in example.labels], []
+        kept = [label for example in data.site for label in example.labels]
+        clips = []
         for recording, labels in self.site.labels.items():
             if labels:
                 own = [label for label in kept if label.file in {one.file for one in labels}]
@@ -156,7 +157,7 @@ class Job:
 
     def warn(self, model: Model) -> None:
         """Tell the caller of `train` or `tune` of files that were skipped, and of what the model has lost."""
-        self.site.journal.warn()
+        self.site.read_report.warn()
         for warning in model.scores.get("warnings", ()):
             warnings.warn(warning, DaswatchWarning, stacklevel=3)
 
@@ -181,7 +182,7 @@ def train(
 ) -> Model:
     """Learn a site, write the model folder `out`, and return the model.
 
-    `labels` is a table, or a list of `Label`s. `options` are the fields of `Options` and of `Hints`.
+    `labels` is a table, or a list of `Label`s. `options` are the fields of `Options` and of `ReadOptions`.
     Called again after an interruption, it resumes.
     """
     job = Job(source, labels, out, options)

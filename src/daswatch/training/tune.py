@@ -17,10 +17,10 @@ from daswatch.extras import require
 from daswatch.files import PathLike
 from daswatch.io.pieces import Source
 from daswatch.models.model import Model
-from daswatch.training.fit import fit
-from daswatch.training.mixer import TrainingData
-from daswatch.training.recipe import Recipe
-from daswatch.training.site_data import LabelSource
+from daswatch.training.data.mixer import TrainingData
+from daswatch.training.data.site_data import LabelSource
+from daswatch.training.fitting.first_stage import fit
+from daswatch.training.fitting.recipe import Recipe
 from daswatch.training.train import Job
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress

@@ -76,7 +76,7 @@ def routes(labelling: Labelling) -> APIRouter:
 
     @router.delete("/labels/{id}", status_code=204)
     def remove(id: str) -> None:
-        if not labelling.book.remove(id):
+        if not labelling.label_store.remove(id):
             raise HTTPException(404, "there is no such label")
 
     @router.get("/queue")

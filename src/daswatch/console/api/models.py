@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from daswatch.console.api.common import Who
-from daswatch.console.workshop import TrainedModel, TrainingProgress, Workshop
+from daswatch.console.retrainer import Retrainer, TrainedModel, TrainingProgress
 
 
 class Training(BaseModel):
@@ -31,33 +31,33 @@ class Models(BaseModel):
     models: list[TrainedModel]
 
 
-def routes(workshop: Workshop) -> APIRouter:
+def routes(retrainer: Retrainer) -> APIRouter:
     router = APIRouter()
-    monitor = workshop.monitor
+    monitor = retrainer.monitor
 
     @router.get("/models")
     def models() -> Models:
         """The model in use, the site file's, those trained here with their comparisons, and any training."""
         original = monitor.settings.model
-        drawn = workshop.labelling.book.read()
+        drawn = retrainer.labelling.label_store.read()
         return Models(
-            training=workshop.training,
-            error=workshop.error,
+            training=retrainer.training,
+            error=retrainer.error,
             in_use=monitor.model.hash,
             original=Original(hash=original.hash, summary=original.trained_on.get("summary", "")),
-            verdicts=Counter(one.label.label for one in workshop.labelling.from_verdicts()),
+            verdicts=Counter(one.label.label for one in retrainer.labelling.from_verdicts()),
             labels=Counter(one.row["class"] for one in drawn.entries),
             problems=drawn.problems,
-            models=workshop.models(),
+            models=retrainer.models(),
         )
 
     @router.post("/models", status_code=202)
     def train(settings: Training, user: Who) -> None:
-        workshop.start(user.name, settings.steps)
+        retrainer.start(user.name, settings.steps)
 
     @router.post("/models/{hash}/use", status_code=202)
     def use(hash: str, user: Who) -> None:
         """Switch with no gap in detection. A refused model cannot be used."""
-        workshop.use(hash, user.name)
+        retrainer.use(hash, user.name)
 
     return router

@@ -60,7 +60,7 @@ class Analyst:
 
     @classmethod
     def of(cls, model: Model) -> Analyst:
-        if (second := model.heeded) is None:
+        if (second := model.second_stage_in_use) is None:
             return cls()
         return cls(second.spec, partial(_classify, second), model.advice.beams)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from daswatch.io.journal import Journal
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording
 from daswatch.types import Block, Layout, from_seconds
 
@@ -131,4 +131,4 @@ def around(recording: Recording, requests: Sequence[Request], duration_s: float)
     """The part that holds requests in time order. What is wrong with its files was reported by whoever scored it."""
     start = from_seconds(requests[0].from_s - LEAD_S)
     end = from_seconds(requests[-1].from_s + duration_s + LEAD_S)
-    return Recording(recording.between(start, end).pieces, Journal())
+    return Recording(recording.between(start, end).pieces, ReadReport())

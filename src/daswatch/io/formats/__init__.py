@@ -10,7 +10,7 @@ from pathlib import Path
 
 from daswatch.errors import DaswatchError, InputError
 from daswatch.io.header import Header
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 
 ZARR_MARKS = (".zgroup", ".zarray", "zarr.json")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
@@ -36,37 +36,37 @@ def is_zarr(folder: Path) -> bool:
     return any((folder / mark).is_file() for mark in ZARR_MARKS)
 
 
-def read_headers(path: Path, hints: Hints) -> list[Header]:
+def read_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     """A header for each evenly sampled array in the file."""
     import h5py
 
     from daswatch.io.formats import arrays, segy, stores, tdms, text, wav
 
     if path.is_dir():
-        return stores.zarr_headers(path, hints)
+        return stores.zarr_headers(path, read_options)
     with path.open("rb") as file:
         magic = file.read(16)
     suffix = path.suffix.lower()
     if not magic:
         raise InputError("is empty")
     if magic.startswith(b"\x93NUMPY"):
-        return arrays.npy_headers(path, hints)
+        return arrays.npy_headers(path, read_options)
     if magic.startswith(b"PK") and suffix == ".npz":
-        return arrays.npz_headers(path, hints)
+        return arrays.npz_headers(path, read_options)
     if magic.startswith(b"TDSm"):
-        return _unheeded(tdms.headers(path), hints)
+        return _unheeded(tdms.headers(path), read_options)
     if magic[8:12] == b"WAVE":
-        return _unheeded(wav.headers(path), hints)
+        return _unheeded(wav.headers(path), read_options)
     if magic.startswith(b"\x89HDF") or h5py.is_hdf5(path):
-        return _hdf5_headers(path, hints)
+        return _hdf5_headers(path, read_options)
     if magic.startswith((b"CDF\x01", b"CDF\x02")):
-        return stores.classic_netcdf_headers(path, hints)
+        return stores.classic_netcdf_headers(path, read_options)
     if magic.startswith(b"MATLAB"):
-        return arrays.mat_headers(path, hints)
+        return arrays.mat_headers(path, read_options)
     if suffix in (".sgy", ".segy"):
-        return _unheeded(segy.headers(path), hints)
+        return _unheeded(segy.headers(path), read_options)
     if suffix in TABLE_SUFFIXES:
-        return text.headers(path, hints)
+        return text.headers(path, read_options)
     for start, what in FOREIGN.items():
         if re.match(start, magic):
             raise InputError(f"is {what}")
@@ -75,25 +75,25 @@ def read_headers(path: Path, hints: Hints) -> list[Header]:
     raise InputError("is not in a format that daswatch reads")
 
 
-def _hdf5_headers(path: Path, hints: Hints) -> list[Header]:
+def _hdf5_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     from daswatch.io.formats import dasdae, febus, prodml, stores, vendors
     from daswatch.io.formats.hdf5 import opened
 
     with opened(path) as file:
         if prodml.is_prodml(file):
-            return _unheeded(prodml.headers(path, file), hints)
+            return _unheeded(prodml.headers(path, file), read_options)
         if "__DASDAE_version__" in file.attrs:
-            return _unheeded(dasdae.headers(path, file, hints), hints)
+            return _unheeded(dasdae.headers(path, file, read_options), read_options)
         if reader := vendors.reader_of(file):
-            return _unheeded(reader(path, file), hints)
+            return _unheeded(reader(path, file), read_options)
         if febus.zones_of(file):
-            return febus.headers(path, file, hints)
-        return stores.hdf5_headers(path, file, hints)
+            return febus.headers(path, file, read_options)
+        return stores.hdf5_headers(path, file, read_options)
 
 
-def _unheeded(headers: list[Header], hints: Hints) -> list[Header]:
+def _unheeded(headers: list[Header], read_options: ReadOptions) -> list[Header]:
     """For a format that says itself where its samples are, and which way they run."""
-    if flags := [flag for flag, value in (("--key", hints.key), ("--axes", hints.axes)) if value]:
+    if flags := [flag for flag, value in (("--key", read_options.key), ("--axes", read_options.axes)) if value]:
         overruled = f"files that state their own layout keep it, whatever {' or '.join(flags)} says"
         return [header.assuming(overruled) for header in headers]
     return headers

@@ -19,13 +19,13 @@ from daswatch.io.formats import variables
 from daswatch.io.formats.raw import RawArray
 from daswatch.io.formats.variables import Variable, time_axis_of
 from daswatch.io.header import Header, Spans, check_array, check_whole, truncated
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 
 MOST_MAT_RATIO = 10_000  # of an array's size to its file's: beyond what zlib and MATLAB's narrowing of types can do
 
 
-def memory_headers(samples: np.ndarray, hints: Hints) -> list[Header]:
-    axis, assumed = time_axis_of(samples.shape, hints)
+def memory_headers(samples: np.ndarray, read_options: ReadOptions) -> list[Header]:
+    axis, assumed = time_axis_of(samples.shape, read_options)
     return [array_header("array", samples, axis).assuming(*assumed)]
 
 
@@ -69,21 +69,21 @@ class NpyHead:
         return RawArray(path, at + self.size, self.dtype, shape[time_axis], shape[1 - time_axis], time_major)
 
 
-def npy_headers(path: Path, hints: Hints) -> list[Header]:
+def npy_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     with path.open("rb") as file:
         head = NpyHead.read(file)
-    shape = (*head.shape, 1) if hints.vectors and len(head.shape) == 1 else head.shape
+    shape = (*head.shape, 1) if read_options.vectors and len(head.shape) == 1 else head.shape
     check_array(shape, head.dtype)
-    axis, assumed = time_axis_of(shape, hints)
+    axis, assumed = time_axis_of(shape, read_options)
     raw = head.raw(path, 0, axis)
     return [Header("NumPy", raw.samples, raw.channels, raw.dtype, raw, assumed=assumed).cut_short(raw.whole_samples())]
 
 
-def npz_headers(path: Path, hints: Hints) -> list[Header]:
+def npz_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     with zipfile.ZipFile(path) as archive:
         members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
         found = {member.filename.removesuffix(".npy"): _npz_variable(path, archive, member) for member in members}
-        return variables.headers(found, {}, hints)
+        return variables.headers(found, {}, read_options)
 
 
 def _npz_variable(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Variable:
@@ -127,12 +127,12 @@ def _inflated_slices(raw: RawArray, name: str, spans: Spans) -> Iterator[np.ndar
             yield out
 
 
-def mat_headers(path: Path, hints: Hints) -> list[Header]:
+def mat_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     """MATLAB up to version 7; 7.3 is HDF5."""
     from scipy.io import whosmat
 
     found = {name: _mat_variable(path, name, shape, kind) for name, shape, kind in whosmat(path)}
-    return variables.headers(found, {}, hints)
+    return variables.headers(found, {}, read_options)
 
 
 def _mat_variable(path: Path, name: str, shape: tuple[int, ...], kind: str) -> Variable:

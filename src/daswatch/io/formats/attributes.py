@@ -13,7 +13,7 @@ import numpy as np
 
 from daswatch.io.formats.hdf5 import optional_number, text
 from daswatch.io.header import Header
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.tables.times import instants
 from daswatch.io.time_axis import EARLIEST_DATE_S, Stamps, tidy_rate
 from daswatch.io.time_zones import time_zone, zone_in_heading
@@ -71,7 +71,7 @@ class Attributes:
         return max(found, key=lambda measure: measure.has_unit, default=None)
 
 
-def with_attributes(header: Header, attributes: Attributes, hints: Hints) -> Header:
+def with_attributes(header: Header, attributes: Attributes, read_options: ReadOptions) -> Header:
     """Fill in what the attributes say. One that has no unit gives way to an option."""
     rate = attributes.measure(RATES, HERTZ)
     interval = attributes.measure(INTERVALS, SECONDS)
@@ -85,14 +85,14 @@ def with_attributes(header: Header, attributes: Attributes, hints: Hints) -> Hea
     ):
         if measure is None or (measure.value <= 0 and field != "first_channel_m"):
             continue
-        if measure.has_unit or getattr(hints, field) is None:
+        if measure.has_unit or getattr(read_options, field) is None:
             facts[field] = measure.value
         if not measure.has_unit and field in facts:
-            flag = Hints.flags()[field].name
+            flag = ReadOptions.flags()[field].name
             header = header.assuming(f"{measure.name!r} means {measure.value:g} {unit} (else pass {flag})")
     gauge = attributes.measure(GAUGES, METRES)
     return replace(
-        _with_start(header, attributes, hints),
+        _with_start(header, attributes, read_options),
         **facts,
         gauge_m=gauge.value if gauge and gauge.value > 0 else None,
         quantity=" ".join(filter(None, map(attributes.text, QUANTITIES))),
@@ -100,7 +100,7 @@ def with_attributes(header: Header, attributes: Attributes, hints: Hints) -> Hea
     )
 
 
-def _with_start(header: Header, attributes: Attributes, hints: Hints) -> Header:
+def _with_start(header: Header, attributes: Attributes, read_options: ReadOptions) -> Header:
     """Text that is one clear time is believed. A number is a guess, so an option goes before it."""
     for name in STARTS:
         if not (value := attributes.text(name)):
@@ -112,7 +112,7 @@ def _with_start(header: Header, attributes: Attributes, hints: Hints) -> Header:
         number = optional_number(attributes.get(name))
         if number is None or number < EARLIEST_DATE_S:
             header = header.assuming(f"{spelt!r} is no date that can be read in one way, so it is passed over")
-        elif not (hints.start or hints.name_time):
+        elif not (read_options.start or read_options.name_time):
             start = Stamps.of(np.array([number])).start
             return replace(header, start=start).assuming(f"{spelt!r} counts from 1970 (else pass --start)")
     return header

@@ -20,15 +20,15 @@ from daswatch.io.formats.arrays import whole_header
 from daswatch.io.formats.hdf5 import dataset_header, load, positive, text
 from daswatch.io.formats.stamped import with_stamps
 from daswatch.io.header import Header
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.time_axis import Stamps
 
 
-def headers(path: Path, file: h5py.File, hints: Hints) -> list[Header]:
-    return [header for group in file["waveforms"].values() for header in _group_headers(path, group, hints)]
+def headers(path: Path, file: h5py.File, read_options: ReadOptions) -> list[Header]:
+    return [header for group in file["waveforms"].values() for header in _group_headers(path, group, read_options)]
 
 
-def _group_headers(path: Path, group: h5py.Group, hints: Hints) -> list[Header]:
+def _group_headers(path: Path, group: h5py.Group, read_options: ReadOptions) -> list[Header]:
     dims = text(group.attrs["_dims"]).split(",")
     header = dataset_header(
         "DASDAE",
@@ -44,10 +44,10 @@ def _group_headers(path: Path, group: h5py.Group, hints: Hints) -> list[Header]:
     for kind in ("datetime64", "timedelta64"):
         if _flag(time, f"is_{kind}"):
             times = times.view(f"{kind}[ns]")
-    runs = with_stamps(header, Stamps.of(times, _unit_of(group, "time")), hints)
+    runs = with_stamps(header, Stamps.of(times, _unit_of(group, "time")), read_options)
     if "distance" not in dims:
         return runs
-    return along_the_fibre(runs, load(path, group["_coord_distance"]), _unit_of(group, "distance"), hints)
+    return along_the_fibre(runs, load(path, group["_coord_distance"]), _unit_of(group, "distance"), read_options)
 
 
 def _unit_of(group: h5py.Group, axis: str) -> str:
@@ -84,7 +84,7 @@ def _pickled_unit(pickled: bytes | None, axis: str) -> str | None:
     return after[after.index("units") + 1]
 
 
-def patch_headers(get: Callable[[], Any], hints: Hints) -> list[Header]:
+def patch_headers(get: Callable[[], Any], read_options: ReadOptions) -> list[Header]:
     """For the DASCore patch that `get` gives. It is asked again for the samples, so a spool need not fit in memory."""
     patch = get()
     header = replace(
@@ -94,11 +94,11 @@ def patch_headers(get: Callable[[], Any], hints: Hints) -> list[Header]:
         unit=str(patch.attrs.data_units or ""),
     )
     time = patch.get_coord("time")
-    runs = with_stamps(header, Stamps.of(time.values, str(time.units or "")), hints)
+    runs = with_stamps(header, Stamps.of(time.values, str(time.units or "")), read_options)
     if "distance" not in patch.coords.coord_map:
         return runs
     distance = patch.get_coord("distance")
-    return along_the_fibre(runs, distance.values, str(distance.units or ""), hints)
+    return along_the_fibre(runs, distance.values, str(distance.units or ""), read_options)
 
 
 def _time_axis(dims: list[str]) -> int:

@@ -24,8 +24,8 @@ from daswatch.io.formats.hdf5 import (
     stored_length,
 )
 from daswatch.io.header import Header, Spans, check_array
-from daswatch.io.hints import Hints
 from daswatch.io.quantities import Quantity
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.time_axis import tidy_rate, time_at
 
 JITTER_S = 0.05  # a real file's blocks were stamped up to 12 ms early or late
@@ -40,13 +40,13 @@ def zones_of(file: h5py.File) -> list[h5py.Group]:
     return [source[name] for source in sources for name in source if re.fullmatch(r"Zone\d+", name)]
 
 
-def headers(path: Path, file: h5py.File, hints: Hints) -> list[Header]:
+def headers(path: Path, file: h5py.File, read_options: ReadOptions) -> list[Header]:
     """A zone that has only spectra is passed over, if another has waveforms."""
     found: list[Header] = []
     refusals = []
     for zone in zones_of(file):
         try:
-            found += _zone_headers(path, zone, _product_of(zone, hints.key))
+            found += _zone_headers(path, zone, _product_of(zone, read_options.key))
         except NotWaveformsError as refusal:
             refusals.append((zone.name, refusal))
     if not found:

@@ -13,7 +13,7 @@ import numpy as np
 
 from daswatch.errors import UnevenAxisError
 from daswatch.io.header import Header
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.tables import numbers
 from daswatch.io.tables import times as table_times
 from daswatch.io.time_axis import Stamps, with_times
@@ -21,7 +21,7 @@ from daswatch.io.time_axis import Stamps, with_times
 CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
 
 
-def with_stamps(header: Header, stamps: Stamps | None, hints: Hints) -> list[Header]:
+def with_stamps(header: Header, stamps: Stamps | None, read_options: ReadOptions) -> list[Header]:
     """Stamps that have no unit are a guess, so a known rate goes before them. They still show where the gaps are."""
     if stamps is None or not np.nan_to_num(stamps.offsets_s).any():
         return [header.assuming("the times do not advance or cannot be read, so they are passed over")]
@@ -32,7 +32,7 @@ def with_stamps(header: Header, stamps: Stamps | None, hints: Hints) -> list[Hea
     except UnevenAxisError:
         return [header.assuming("the times are uneven and have no unit, so they are passed over")]
     # An attribute says how far apart sample numbers are, but may be left over from before the samples were thinned.
-    rate_hz = (header.rate_hz if own_hz <= 1 else None) if header.rate_hz else hints.rate_hz
+    rate_hz = (header.rate_hz if own_hz <= 1 else None) if header.rate_hz else read_options.rate_hz
     if rate_hz:
         if not math.isclose(own_hz, rate_hz, rel_tol=1e-3):
             header = header.assuming(f"the file's times have no unit, and {1 / own_hz:g} is a sample at {rate_hz:g} Hz")

@@ -16,10 +16,10 @@ from daswatch.io.formats.arrays import array_header
 from daswatch.io.formats.hdf5 import dataset_header, load, load_written, text
 from daswatch.io.formats.variables import Variable
 from daswatch.io.header import Header, Spans, check_array, check_whole
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 
 
-def hdf5_headers(path: Path, file: h5py.File, hints: Hints) -> list[Header]:
+def hdf5_headers(path: Path, file: h5py.File, read_options: ReadOptions) -> list[Header]:
     found: dict[str, Variable] = {}
     groups: dict[str, Mapping[str, Any]] = {"": file.attrs}
     format = "NetCDF" if "_NCProperties" in file.attrs else "HDF5"
@@ -33,7 +33,7 @@ def hdf5_headers(path: Path, file: h5py.File, hints: Hints) -> list[Header]:
             found[name] = _hdf5_variable(format, path, node)
 
     file.visititems(visit)
-    return variables.headers(found, groups, hints)
+    return variables.headers(found, groups, read_options)
 
 
 def _hdf5_variable(format: str, path: Path, dataset: h5py.Dataset) -> Variable:
@@ -57,7 +57,7 @@ def _hdf5_variable(format: str, path: Path, dataset: h5py.Dataset) -> Variable:
     )
 
 
-def classic_netcdf_headers(path: Path, hints: Hints) -> list[Header]:
+def classic_netcdf_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     """NetCDF 3, which xarray writes when it has only SciPy."""
     check_whole(path.stat().st_size)
     file = _classic_netcdf(path)
@@ -65,7 +65,8 @@ def classic_netcdf_headers(path: Path, hints: Hints) -> list[Header]:
     def variable(name: str, array: Any) -> Variable:
         def header(time_axis: int) -> Header:
             check_array(array.shape, array.data.dtype)
-            samples, channels = array.shape[time_axis], array.shape[1 - time_axis]
+            samples = array.shape[time_axis]
+            channels = array.shape[1 - time_axis]
             return Header(
                 "NetCDF", samples, channels, array.data.dtype, partial(_classic_slices, path, name, time_axis)
             )
@@ -73,7 +74,7 @@ def classic_netcdf_headers(path: Path, hints: Hints) -> list[Header]:
         return Variable(array.shape, array.data.ravel, header, array._attributes, lambda: array.dimensions)
 
     found = {name: variable(name, array) for name, array in file.variables.items()}
-    return variables.headers(found, {"": file._attributes}, hints)
+    return variables.headers(found, {"": file._attributes}, read_options)
 
 
 def _classic_netcdf(path: Path) -> Any:
@@ -89,20 +90,21 @@ def _classic_slices(path: Path, name: str, time_axis: int, spans: Spans) -> Iter
         yield samples[first:stop]
 
 
-def zarr_headers(path: Path, hints: Hints) -> list[Header]:
+def zarr_headers(path: Path, read_options: ReadOptions) -> list[Header]:
     import zarr
 
     top = zarr.open(path, mode="r")
     nodes = {"": top, **dict(top.members(max_depth=None))} if isinstance(top, zarr.Group) else {path.stem: top}
     groups = {name: dict(node.attrs) for name, node in nodes.items() if isinstance(node, zarr.Group)}
     found = {name: _zarr_variable(path, node) for name, node in nodes.items() if isinstance(node, zarr.Array)}
-    return variables.headers(found, groups, hints)
+    return variables.headers(found, groups, read_options)
 
 
 def _zarr_variable(path: Path, array: Any) -> Variable:
     def header(time_axis: int) -> Header:
         check_array(array.shape, array.dtype)
-        samples, channels = array.shape[time_axis], array.shape[1 - time_axis]
+        samples = array.shape[time_axis]
+        channels = array.shape[1 - time_axis]
         slices = partial(_zarr_slices, path, array.path, time_axis)
         whole = Header("Zarr", samples, channels, array.dtype, slices, grain=array.chunks[time_axis])
         return whole.cut_short(_zarr_length(path, array, time_axis))

@@ -24,7 +24,7 @@ from daswatch.io.formats.arrays import whole_slices
 from daswatch.io.formats.stamped import CLOCK, stamps_in_text, with_stamps
 from daswatch.io.formats.variables import time_axis_of
 from daswatch.io.header import Header, Slices, Spans, check_whole
-from daswatch.io.hints import Hints
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.tables import numbers, sheets
 from daswatch.io.tables.writing import delimited
 from daswatch.io.time_axis import Stamps
@@ -81,7 +81,7 @@ class Dialect:
         return stamps
 
 
-def headers(path: Path, hints: Hints) -> list[Header]:
+def headers(path: Path, read_options: ReadOptions) -> list[Header]:
     offsets = array("q")  # of each row of samples, and then of their end
     times = []
     with _opened(path) as file:
@@ -102,7 +102,7 @@ def headers(path: Path, hints: Hints) -> list[Header]:
         offsets.append(offset + len(line))
     shape = (len(offsets) - 1, len(dialect.columns))
     slices: Slices = partial(_slices, path, dialect, offsets)
-    axis, orientation = time_axis_of(shape, hints)
+    axis, orientation = time_axis_of(shape, read_options)
     if axis:
         if is_cut:
             raise InputError("is truncated: its last channel is not whole")
@@ -112,9 +112,9 @@ def headers(path: Path, hints: Hints) -> list[Header]:
     header = header.assuming(*dialect.assumed, *orientation)
     if has_a_sum:
         header = header.assuming("the last row is a sum, and not a sample")
-    if axis or hints.vectors or not times:
+    if axis or read_options.vectors or not times:
         return [header]
-    return with_stamps(header, dialect.stamps(times[: header.samples]), hints)
+    return with_stamps(header, dialect.stamps(times[: header.samples]), read_options)
 
 
 def _opened(path: Path) -> IO[bytes]:

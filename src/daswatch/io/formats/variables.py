@@ -17,8 +17,8 @@ from daswatch.io.formats.attributes import CHANNEL_COUNTS, DIMENSIONS, UNITS, At
 from daswatch.io.formats.hdf5 import optional_number, text
 from daswatch.io.formats.stamped import stamps_in_text, with_stamps
 from daswatch.io.header import Header, Slices, Spans
-from daswatch.io.hints import Hints
 from daswatch.io.quantities import Quantity
+from daswatch.io.read_options import ReadOptions
 from daswatch.io.time_axis import Stamps
 from daswatch.io.units import METRES, SECONDS, seconds
 
@@ -84,19 +84,21 @@ class _Scalars(Mapping[str, Any]):
         return len(self.variables)
 
 
-def time_axis_of(shape: tuple[int, ...], hints: Hints) -> tuple[int, tuple[str, ...]]:
+def time_axis_of(shape: tuple[int, ...], read_options: ReadOptions) -> tuple[int, tuple[str, ...]]:
     """Which axis of a bare array is time, and what that assumes."""
-    if hints.vectors and 1 in shape:
+    if read_options.vectors and 1 in shape:
         return int(shape[0] == 1), ()
-    if hints.axes:
-        return int(hints.axes.startswith("channel")), ()
+    if read_options.axes:
+        return int(read_options.axes.startswith("channel")), ()
     wide = ", although there are more columns than rows" if len(shape) == 2 and shape[1] > shape[0] else ""
     return 0, (f"rows are samples and columns are channels{wide} (else pass --axes channel,time)",)
 
 
-def headers(variables: Mapping[str, Variable], groups: Mapping[str, Mapping[str, Any]], hints: Hints) -> list[Header]:
+def headers(
+    variables: Mapping[str, Variable], groups: Mapping[str, Mapping[str, Any]], read_options: ReadOptions
+) -> list[Header]:
     """`variables` are by their paths in the file, and so are the attributes of its `groups`; the top one is ''."""
-    key, chosen = _choose({name: variable.shape for name, variable in variables.items()}, hints)
+    key, chosen = _choose({name: variable.shape for name, variable in variables.items()}, read_options)
     data = variables[key]
     home = key.rpartition("/")[0]
     beside = {name.rpartition("/")[2]: one for name, one in variables.items() if name.rpartition("/")[0] == home}
@@ -110,33 +112,33 @@ def headers(variables: Mapping[str, Variable], groups: Mapping[str, Mapping[str,
     if any(name.lower().startswith(("freq", "wavenumber")) for name in dimensions):
         raise NotWaveformsError(f"holds {key!r} by {' and '.join(dimensions)}, not waveforms")
     # An axis is sought beside the samples first and then, if the file holds no others, in all of it.
-    elsewhere = {name.rpartition("/")[2]: one for name, one in variables.items() if hints.key is None}
-    near = {} if hints.vectors else elsewhere | beside
+    elsewhere = {name.rpartition("/")[2]: one for name, one in variables.items() if read_options.key is None}
+    near = {} if read_options.vectors else elsewhere | beside
     times = _axis(near, [*TIMES, *(plain_name(name) for name in near if "time" in name.lower())], SECONDS, data.shape)
-    axis, assumed = _time_axis(data.shape, dimensions, times, attributes, hints)
+    axis, assumed = _time_axis(data.shape, dimensions, times, attributes, read_options)
     header = data.header(axis).assuming(*chosen, *assumed)
-    header = with_attributes(header, attributes, hints)
+    header = with_attributes(header, attributes, read_options)
     if not header.quantity and (name := TELLING_NAME.fullmatch(key.rpartition("/")[2])):
         header = replace(header, quantity=name[0])
     header = _unpacked(header, data.attributes)
-    runs = [header] if times is None else with_stamps(header, _stamps_of(times), hints)
+    runs = [header] if times is None else with_stamps(header, _stamps_of(times), read_options)
     places = _axis(near, DISTANCES + CHANNELS, METRES, (header.channels,))
     if places is None or places.values.dtype.kind not in "iuf":
         return runs
     distances = places.filled(places.values)
-    return along_the_fibre(runs, distances, places.unit, hints, are_numbers=places.name in CHANNELS)
+    return along_the_fibre(runs, distances, places.unit, read_options, are_numbers=places.name in CHANNELS)
 
 
-def _choose(shapes: Mapping[str, tuple[int, ...]], hints: Hints) -> tuple[str, tuple[str, ...]]:
+def _choose(shapes: Mapping[str, tuple[int, ...]], read_options: ReadOptions) -> tuple[str, tuple[str, ...]]:
     """The name of the array to read from a file that may hold several, and what that assumes."""
     matrices = [name for name, shape in shapes.items() if len(shape) == 2 and min(shape) > 1]
-    if hints.vectors and not matrices:
+    if read_options.vectors and not matrices:
         matrices = [name for name, shape in shapes.items() if len(shape) <= 2 and math.prod(shape) > 1]
     listing = ", ".join(f"{name} {shapes[name]}" for name in (matrices or list(shapes))[:8]) or "nothing"
-    if hints.key is not None:
-        if hints.key.strip("/") not in shapes:
-            raise MissingOptionError(f"has no array {hints.key!r} for --key; it holds {listing}")
-        return hints.key.strip("/"), ()
+    if read_options.key is not None:
+        if read_options.key.strip("/") not in shapes:
+            raise MissingOptionError(f"has no array {read_options.key!r} for --key; it holds {listing}")
+        return read_options.key.strip("/"), ()
     if len(matrices) > 1:
         raise MissingOptionError(f"holds several arrays; pass --key with one of {listing}")
     if not matrices:
@@ -191,7 +193,11 @@ def _stamps_of(times: Axis) -> Stamps | None:
 
 
 def _time_axis(
-    shape: tuple[int, ...], dimensions: Sequence[str], times: Axis | None, attributes: Attributes, hints: Hints
+    shape: tuple[int, ...],
+    dimensions: Sequence[str],
+    times: Axis | None,
+    attributes: Attributes,
+    read_options: ReadOptions,
 ) -> tuple[int, tuple[str, ...]]:
     """Which axis is time, and what that assumes. The file may name its axes, or their sizes may tell."""
     named = [k for k, name in enumerate(dimensions) if plain_name(name) in TIMES or name.lower().startswith("time")]
@@ -202,11 +208,11 @@ def _time_axis(
         axis = shape.index(len(times.values))
     elif shape.count(channels) == 1:
         axis = 1 - shape.index(channels)
-    elif not hints.axes and {"dts", "dxm"} <= attributes.places.keys():
+    elif not read_options.axes and {"dts", "dxm"} <= attributes.places.keys():
         return 1, ("rows are channels, as in the AI4EPS format (else pass --axes time,channel)",)
     else:
-        return time_axis_of(shape, hints)
-    if hints.axes and time_axis_of(shape, hints)[0] != axis:
+        return time_axis_of(shape, read_options)
+    if read_options.axes and time_axis_of(shape, read_options)[0] != axis:
         return axis, ("the file says which axis is time, whatever --axes says",)
     return axis, ()
 

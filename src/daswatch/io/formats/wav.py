@@ -17,7 +17,10 @@ from daswatch.errors import InputError
 from daswatch.io.formats.raw import RawArray
 from daswatch.io.header import Header, Spans
 
-INTEGERS, FLOATS, EXTENSIBLE = 1, 3, 0xFFFE  # the codes of the encodings
+# the codes of the encodings
+INTEGERS = 1
+FLOATS = 3
+EXTENSIBLE = 0xFFFE
 # Bytes a sample, and the type that holds them.
 TYPES = {INTEGERS: {1: "u1", 2: "i2", 3: "i4", 4: "i4", 8: "i8"}, FLOATS: {4: "f4", 8: "f8"}}
 UNKNOWN_SIZES = (0, 2**32 - 1)  # what a recorder leaves until it closes the file, and what RF64 always has

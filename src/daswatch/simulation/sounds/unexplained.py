@@ -32,7 +32,8 @@ def oddity(rng: Generator, duration_s: float, rate_hz: float) -> Sound:
 
 def _texture(rng: Generator, sound: Sound) -> np.ndarray:
     """Noise, a tone that glides, or a patter."""
-    count, rate_hz = sound.count, sound.rate_hz
+    count = sound.count
+    rate_hz = sound.rate_hz
     pitch_hz = log_uniform(rng, 8, min(800, CARRIED_SHARE * rate_hz))
     kind = rng.choice(["noise", "glide", "patter"], p=[0.55, 0.25, 0.2])
     if kind == "noise":

@@ -12,12 +12,12 @@ import numpy as np
 from daswatch.datasets.clips import Clip
 from daswatch.errors import InputError
 from daswatch.models.devices import choose_device
-from daswatch.training.clip_options import ClipOptions
-from daswatch.training.clip_scores import judge
-from daswatch.training.clip_training import fit_clips, split_clips
+from daswatch.training.clips.options import ClipOptions
+from daswatch.training.clips.scores import judge
+from daswatch.training.clips.training import fit_clips, split_clips
 from daswatch.training.comparison.runs import Fold, Outcome, curve_of
 from daswatch.training.comparison.variants import Variant
-from daswatch.training.windows import share_of_each
+from daswatch.training.data.windows import share_of_each
 
 # The paper's own network is left to be asked for, since it takes hours on a CPU.
 USUAL_ARCHITECTURES = ("grt", "cnn-dense", "cdil-cbam", "cdil-bilstm-cbam", "dbn-lstm")

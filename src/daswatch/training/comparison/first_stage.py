@@ -17,18 +17,18 @@ from daswatch.models.devices import choose_device
 from daswatch.models.model import BUNDLED, Model
 from daswatch.training.comparison.runs import Fold, Outcome, curve_of, digest
 from daswatch.training.comparison.variants import Variant
-from daswatch.training.examples import Example
-from daswatch.training.fit import WINDOWS_AT_ONCE, fit
-from daswatch.training.lessons import site_lessons
-from daswatch.training.mixer import TrainingData
-from daswatch.training.objective import psnr_db_of
+from daswatch.training.data.examples import Example
+from daswatch.training.data.lessons import site_lessons
+from daswatch.training.data.mixer import TrainingData
+from daswatch.training.data.site_data import SiteData, seen_by
+from daswatch.training.data.split import split
+from daswatch.training.data.windows import Windows
+from daswatch.training.fitting.first_stage import WINDOWS_AT_ONCE, fit
+from daswatch.training.fitting.objective import psnr_db_of
+from daswatch.training.fitting.recipe import METHODS, Recipe
 from daswatch.training.options import SCRATCH, Options
 from daswatch.training.preparation import check_background_row, check_negatives, simulated_examples, training_data
-from daswatch.training.recipe import METHODS, Recipe
-from daswatch.training.site_data import SiteData, seen_by
-from daswatch.training.split import split
 from daswatch.training.starting_point import classes_for, starting_model
-from daswatch.training.windows import Windows
 from daswatch.types import BACKGROUND, Label, Progress
 
 # The thresholds of events play no part in a score by window, and the rest hold for the whole comparison.

@@ -17,7 +17,7 @@ from daswatch import wording
 from daswatch.errors import DivergedError, InputError
 from daswatch.files import replacing
 from daswatch.training.comparison.variants import Variant
-from daswatch.training.loop import History
+from daswatch.training.fitting.loop import History
 from daswatch.types import Progress
 
 MIN_RECORDINGS = 3  # one each to train on, to validate on and to test on; two also give no usable error bar

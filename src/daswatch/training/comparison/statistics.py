@@ -13,7 +13,7 @@ from scipy import stats
 
 from daswatch.training.comparison.runs import Outcome
 from daswatch.training.comparison.variants import Variant
-from daswatch.training.window_scores import BINS, bins_of, rates
+from daswatch.training.scoring.window_scores import BINS, bins_of, rates
 
 MEASURES = {"accuracy": "Accuracy", "f1": "F1", "auc": "AUC"}
 UNSEEN_ERRORS = 3  # the rule of three: a test with no error still allows so many, so no interval is narrower

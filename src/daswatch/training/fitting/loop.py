@@ -51,7 +51,10 @@ class Loop:
     """Trains the parameters of `network` that require gradients."""
 
     def __init__(self, network: nn.Module, schedule: Schedule, seed: int, checkpoint: Path | None = None) -> None:
-        self.network, self.schedule, self.seed, self.checkpoint = network, schedule, seed, checkpoint
+        self.network = network
+        self.schedule = schedule
+        self.seed = seed
+        self.checkpoint = checkpoint
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         # Muon is for hidden matrices; an output layer's few rows, and all else, are better off with Adam.
         hidden = [
@@ -73,7 +76,9 @@ class Loop:
         progress: Callable[[float], None] = lambda share: None,
     ) -> History:
         """`loss_of(rng, step)` draws a batch and gives its loss. `error_of()` validates."""
-        schedule, history, losses = self.schedule, self.history, []
+        schedule = self.schedule
+        history = self.history
+        losses = []
         if self.checkpoint and self.checkpoint.exists():
             self._load(self.checkpoint)
         for step in range(history.steps[-1] if history.steps else 0, schedule.steps):
@@ -106,11 +111,14 @@ class Loop:
             return min((step + 1) / WARM_UP_STEPS, 1, (schedule.steps - step) / (0.7 * schedule.steps))
         if schedule.optimiser == "cosine":
             return (1 + math.cos(math.pi * step / schedule.steps)) / 2
-        pace, best, stalled = 1.0, math.inf, 0
+        pace = 1.0
+        best = math.inf
+        stalled = 0
         for error in self.history.error:
             best, stalled = (error, 0) if error < best else (best, stalled + 1)
             if stalled > schedule.patience:
-                pace, stalled = pace * schedule.plateau_factor, 0
+                pace = pace * schedule.plateau_factor
+                stalled = 0
         return pace
 
     def _check(self, step: int, loss: float, error_of: Callable[[], float] | None) -> None:

@@ -24,7 +24,7 @@ PLACES = COLUMNS[4:7]
 
 
 @dataclass(frozen=True)
-class BookEntry:
+class StoredLabel:
     """A row and its `number` in the table. It has a `label` if it gives dates and a place, as all that are drawn do."""
 
     number: int
@@ -38,12 +38,12 @@ class BookEntry:
 
 @dataclass(frozen=True)
 class Contents:
-    entries: list[BookEntry]
+    entries: list[StoredLabel]
     problems: list[str]
     table: Table
 
 
-class LabelBook:
+class LabelStore:
     """The table on disk is the only record, so it can be edited there. A change leaves every other cell as it was."""
 
     def __init__(self, path: Path, samples: Path) -> None:
@@ -72,7 +72,7 @@ class LabelBook:
             except ValueError as error:
                 problems.append(f"{self.path}: row {number}: {error}")
             else:
-                entries.append(BookEntry(number, row, _label_of(row, table.decimal)))
+                entries.append(StoredLabel(number, row, _label_of(row, table.decimal)))
         return Contents(entries, problems, table)
 
     def add(self, label: Label, fibre: str | None) -> None:
@@ -98,7 +98,7 @@ class LabelBook:
             return True
 
     @staticmethod
-    def _find(contents: Contents, id: str) -> BookEntry | None:
+    def _find(contents: Contents, id: str) -> StoredLabel | None:
         return next((one for one in contents.entries if one.label and id_of(one.label, one.fibre) == id), None)
 
     def _grid(self) -> Grid:

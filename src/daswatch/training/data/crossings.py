@@ -20,8 +20,8 @@ from daswatch.models.model import Model
 from daswatch.simulation.scene import Scene
 from daswatch.simulation.site import Site
 from daswatch.simulation.threats import Threat
-from daswatch.training.crops import add_levels
-from daswatch.training.examples import Example
+from daswatch.training.data.crops import add_levels
+from daswatch.training.data.examples import Example
 from daswatch.types import Label, Layout, from_seconds
 
 CROSSING_S = 4.0
@@ -71,7 +71,8 @@ def _lay(rng: Generator, model: Model, example: Example, strength_db: float, pat
         return None
     row = int(rng.integers(example.first, example.stop - during))
     cell = int(rng.integers(sheet.shape[1]))
-    start_s, place_m = sheet.start_s + row * ROW_S, float(sheet.positions_m[cell])
+    start_s = sheet.start_s + row * ROW_S
+    place_m = float(sheet.positions_m[cell])
     label = Label("footsteps", from_seconds(start_s), from_seconds(start_s + CROSSING_S), place_m, place_m)
     has_data = (sheet.levels[row : row + during, cell, -1] >= 0).all()
     if not has_data or any(_disturbs(other, label) for other in example.labels if other.label in model.threats):

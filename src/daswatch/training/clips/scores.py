@@ -11,7 +11,7 @@ from scipy.special import betaincinv
 from daswatch.datasets.clips import Clip
 from daswatch.errors import InputError
 from daswatch.models.clip_model import ClipModel
-from daswatch.training.window_scores import BINS, GROUPS, RATES, bins_of, with_intervals
+from daswatch.training.scoring.window_scores import BINS, GROUPS, RATES, bins_of, with_intervals
 
 CLIPS_AT_ONCE = 64  # bounds the memory that resampled clips take
 RECORDINGS_A_CLASS = 4  # with fewer, resampling whole recordings too often draws none of some class

@@ -66,7 +66,7 @@ class TrainedModel(BaseModel, serialize_by_alias=True):
     scores: dict[str, dict[str, dict[str, int]]] = {}
 
 
-class Workshop:
+class Retrainer:
     """Each model is a folder named by its hash, with its comparison in a JSON file beside it."""
 
     def __init__(self, monitor: Monitor, labelling: Labelling) -> None:
@@ -119,7 +119,7 @@ class Workshop:
         table = self.folder / "labels.csv"
         _write(table, "".join(csv_text(COLUMNS[:7], lessons.rows)))
         _write(self.failure, f"The training that {who} began {STOPPED}")
-        options = self.monitor.site.hints | {"steps": steps, "simulated_scenes": min(MOST_SCENES, steps)}
+        options = self.monitor.site.read_options | {"steps": steps, "simulated_scenes": min(MOST_SCENES, steps)}
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe(duplex=False)
         arguments = (theirs, archive.shelf.model, files, table, self.folder / "new", options)

@@ -14,7 +14,7 @@ from torch import Tensor
 from daswatch.datasets.targets import FULL, TARGET_ROWS, UNLABELLED
 from daswatch.features.level_kernel import missing_levels
 from daswatch.models.network import Network
-from daswatch.training.examples import Example
+from daswatch.training.data.examples import Example
 
 OUTSIDE = -1.0
 OWN_NOISE = 1.5  # a crop that is laid over another brings only what is over this many times its background
@@ -74,7 +74,8 @@ class Cropper:
     def anywhere(self, rng: Generator, example: Example, augment: bool) -> Crop:
         """A crop that lies on the example as far as it can, and often reaches its ends."""
         pace, reach = stretches(rng) if augment else (1, 1)
-        middle, sizes = [], (example.stop - example.first, example.sheet.shape[1])
+        middle = []
+        sizes = (example.stop - example.first, example.sheet.shape[1])
         for size, spoken, stretch in zip(sizes, (self.spoken_rows, self.spoken_cells), (pace, reach), strict=True):
             half = min(np.ptp(spoken) * abs(stretch), size) / 2
             middle.append(np.clip(rng.uniform(0.7 * half, size - 0.7 * half), half, size - half))
@@ -109,7 +110,8 @@ def overlay(crop: Crop, other: Crop) -> Crop:
 
 def distort(rng: Generator, crop: Crop, floor_db: float) -> Crop:
     """Another strength, spectrum and background estimate; now and then dead cells or a gap."""
-    levels, bands = crop.levels, crop.levels.shape[2] - 1
+    levels = crop.levels
+    bands = crop.levels.shape[2] - 1
     absent = levels[:, :, -1] < 0
     scale = np.exp(rng.normal(0, 0.08) + rng.normal(0, 0.1, bands + 1))
     shift = np.append(rng.normal(0, 0.7) + rng.normal(0, 0.5, bands), 0)
@@ -129,6 +131,7 @@ def distort(rng: Generator, crop: Crop, floor_db: float) -> Crop:
 
 def collate(crops: Sequence[Crop]) -> tuple[Tensor, Tensor]:
     """Levels as [batch, plane, row, cell] and targets as [batch, class, step, cell], both channels-last."""
-    levels, targets = np.stack([crop.levels for crop in crops]), np.stack([crop.targets for crop in crops])
+    levels = np.stack([crop.levels for crop in crops])
+    targets = np.stack([crop.targets for crop in crops])
     targets[targets == OUTSIDE] = np.nan
     return torch.from_numpy(levels).permute(0, 3, 1, 2), torch.from_numpy(targets).permute(0, 3, 1, 2)

@@ -16,7 +16,7 @@ from daswatch.io.recordings import Recording
 from daswatch.models.model import Model
 from daswatch.simulation.audibility import AudibilityMeter
 from daswatch.simulation.scene import Scene
-from daswatch.training.lessons import scene_lessons
+from daswatch.training.data.lessons import scene_lessons
 from daswatch.types import Block, Label, from_seconds
 
 MIN_PART_S = 8.0

@@ -12,7 +12,8 @@ from daswatch.types import BACKGROUND
 
 BINS = 160  # of the logit, from -16 to 16
 GROUPS = 251
-BLOCK_S, BLOCK_M = 30.0, 200.0
+BLOCK_S = 30.0
+BLOCK_M = 200.0
 REPLICATES = 400
 ANY_THREAT = "any threat"
 RATES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1", "auc": "AUC"}
@@ -20,9 +21,12 @@ RATES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "
 
 def rates(counts: np.ndarray) -> dict[str, np.ndarray]:
     """From `counts[..., (absent, present), bin]`, deciding at a score of 0.5. NaN where a rate is undefined."""
-    absent, present = counts[..., 0, :], counts[..., 1, :]
-    false, true = absent[..., BINS // 2 :].sum(-1), present[..., BINS // 2 :].sum(-1)
-    negatives, positives = absent.sum(-1), present.sum(-1)
+    absent = counts[..., 0, :]
+    present = counts[..., 1, :]
+    false = absent[..., BINS // 2 :].sum(-1)
+    true = present[..., BINS // 2 :].sum(-1)
+    negatives = absent.sum(-1)
+    positives = present.sum(-1)
     with np.errstate(invalid="ignore"):
         return {
             "accuracy": (true + negatives - false) / (negatives + positives),
@@ -70,7 +74,9 @@ class WindowCounts:
         """`scores` is [step, place, output] and `targets` [step, place, class]."""
         groups = ((times_s // BLOCK_S)[:, None] * 97 + positions_m // BLOCK_M).astype(np.int64) % GROUPS
         known = (targets != UNLABELLED).any(axis=2)
-        scores, targets, groups = scores[known], targets[known].astype(np.int16), groups[known]
+        scores = scores[known]
+        targets = targets[known].astype(np.int16)
+        groups = groups[known]
         targets[targets == UNLABELLED] = -1
         columns = [(scores[:, k], targets[:, k]) for k in range(targets.shape[1])]
         if self.model.threats:

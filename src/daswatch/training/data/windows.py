@@ -16,8 +16,8 @@ from daswatch.datasets.targets import FULL, TARGET_ROWS, UNLABELLED
 from daswatch.features.grid import ROW_S
 from daswatch.features.level_kernel import missing_levels
 from daswatch.models.model import Model
-from daswatch.training.crops import Cropper
-from daswatch.training.examples import Example
+from daswatch.training.data.crops import Cropper
+from daswatch.training.data.examples import Example
 from daswatch.types import BACKGROUND, Label, from_seconds
 
 # Neighbours overlap by half of the paper's window of 4.8 s by 102.4 m.

@@ -15,9 +15,9 @@ from daswatch.detection.second_stage.scheduler import Scheduler
 from daswatch.detection.tracking import Tracker
 from daswatch.features.grid import ROW_S
 from daswatch.models.model import Model
-from daswatch.training.event_scores import EventScores, score_events
-from daswatch.training.examples import Example
-from daswatch.training.window_scores import WindowCounts
+from daswatch.training.data.examples import Example
+from daswatch.training.scoring.event_scores import EventScores, score_events
+from daswatch.training.scoring.window_scores import WindowCounts
 from daswatch.types import Event, Label
 
 EVIDENCE_LADDER = (1.0, 2.0, 3.0, 4.5, 6.0, 8.0, 11.0, 15.0, 20.0, 27.0, 36.0, 48.0, 64.0)
@@ -56,9 +56,11 @@ def assess(
     result = Assessment(own, WindowCounts(model), {evidence: EventScores() for evidence in sorted({own, *ladder})})
     members = [k for k, kind in enumerate(model.classes) if kind.threat]
     labelled = [example for example in examples if example.labels]
-    done, total = 0, sum(example.area for example in labelled)
+    done = 0
+    total = sum(example.area for example in labelled)
     for example in labelled:
-        sheet, targets = example.sheet, example.targets(classes or len(model.taught))[:, :, : len(model.classes)]
+        sheet = example.sheet
+        targets = example.targets(classes or len(model.taught))[:, :, : len(model.classes)]
         scorer = Scorer(model, sheet.first_cell, sheet.shape[1])
         extent_m = (sheet.positions_m[0], sheet.positions_m[-1])
         trackers = {
@@ -105,6 +107,7 @@ def _target_rows(example: Example, times_s: np.ndarray) -> np.ndarray:
 
 def _is_judged(event: Event, example: Example, targets: np.ndarray) -> bool:
     """Whether labels cover a third of the event. An event in unlabelled fibre may well be real."""
-    sheet, times_s = example.sheet, np.linspace(event.start.timestamp(), event.end.timestamp(), 9)
+    sheet = example.sheet
+    times_s = np.linspace(event.start.timestamp(), event.end.timestamp(), 9)
     cells = (event.position_at(times_s) // sheet.cell_m - sheet.first_cell).astype(int).clip(0, sheet.shape[1] - 1)
     return bool((targets[_target_rows(example, times_s), cells] != UNLABELLED).mean() >= 1 / 3)

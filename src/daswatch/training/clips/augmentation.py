@@ -16,7 +16,7 @@ FAINTEST_NOISE_DB = -40  # against the window, where it no longer matters
 
 
 @dataclass(frozen=True)
-class Variety:
+class Augmentation:
     """How far windows are varied."""
 
     pace: float  # the most that time is stretched, as a natural logarithm
@@ -48,6 +48,8 @@ def _random_gains(rng: Generator, octaves: np.ndarray, spread: float, knots: int
     return np.exp(np.interp(octaves, np.linspace(-OCTAVES, 0, knots), rng.normal(0, spread, knots)))
 
 
-WIDE = Variety(pace=0.25, tilt=1.2, knots=9, noise_db=2)  # so that one site's spectra are not learnt by heart
-MILD = Variety(pace=0.25, tilt=0.45, knots=5, noise_db=-6)  # for clips too short to show more than their spectrum
-SLIGHT = Variety(pace=0.03, tilt=0.15, knots=9, noise_db=-16)  # for clips that already come from thousands of sites
+WIDE = Augmentation(pace=0.25, tilt=1.2, knots=9, noise_db=2)  # so that one site's spectra are not learnt by heart
+MILD = Augmentation(pace=0.25, tilt=0.45, knots=5, noise_db=-6)  # for clips too short to show more than their spectrum
+SLIGHT = Augmentation(
+    pace=0.03, tilt=0.15, knots=9, noise_db=-16
+)  # for clips that already come from thousands of sites

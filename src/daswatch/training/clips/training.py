@@ -18,11 +18,11 @@ from daswatch.errors import InputError
 from daswatch.models.clip_model import ClipModel
 from daswatch.models.devices import choose_device
 from daswatch.models.rivals import DbnLstm
-from daswatch.training.clip_batches import Batches
-from daswatch.training.clip_options import OURS, ClipOptions
-from daswatch.training.clip_scores import class_numbers, judge, score_clips
-from daswatch.training.loop import History, Loop, Schedule
-from daswatch.training.variety import Variety
+from daswatch.training.clips.augmentation import Augmentation
+from daswatch.training.clips.batches import Batches
+from daswatch.training.clips.options import OURS, ClipOptions
+from daswatch.training.clips.scores import class_numbers, judge, score_clips
+from daswatch.training.fitting.loop import History, Loop, Schedule
 
 VALIDATION_SHARE = 0.2
 FIRST_SHARE = 0.5  # a class's first held-out recording may be this much of it, so that two recordings are enough
@@ -115,7 +115,7 @@ def fit_clips(
         checkpoint,
         error_of if len({clip.label for clip in watched}) > 1 else None,
         progress,
-        protocol.variety(spec),
+        protocol.augmentation(spec),
         label_smoothing=protocol.label_smoothing,
         in_epochs=bool(protocol.epochs),
     )
@@ -132,7 +132,7 @@ def train_network(
     checkpoint: Path | None,
     error_of: Callable[[], float] | None,
     progress: Callable[[float], None],
-    variety: Variety | None,
+    augmentation: Augmentation | None,
     *,
     label_smoothing: float = OURS.label_smoothing,
     in_epochs: bool = False,
@@ -142,7 +142,7 @@ def train_network(
     Every class is drawn as often, unless the run is `in_epochs`: passes that take each clip once.
     """
     network = model.network.to(device)
-    batches = Batches(model.spec, by_class, variety)
+    batches = Batches(model.spec, by_class, augmentation)
 
     def loss_of(rng: Generator, step: int) -> Tensor:
         traces, labels = batches.of_epoch(rng, batch, step, seed) if in_epochs else batches.balanced(rng, batch)

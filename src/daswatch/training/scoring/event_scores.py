@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from daswatch.training.bounds import binomial_lower, counted_share, poisson_upper
+from daswatch.training.scoring.bounds import binomial_lower, counted_share, poisson_upper
 from daswatch.types import Event, Label
 
 NEAR_M = 30.0
@@ -64,7 +64,8 @@ class EventScores:
 
     def summary(self) -> dict[str, float | None]:
         """Shares are of all labelled threats. A figure is None where there is nothing to measure it on."""
-        threats, found = len(self.outcomes), [outcome for outcome in self.outcomes if outcome.found]
+        threats = len(self.outcomes)
+        found = [outcome for outcome in self.outcomes if outcome.found]
         km_days = self.km_hours / 24
         return {
             "threats": threats,
@@ -101,7 +102,8 @@ def score_events(
 
 def _unexplained_s(event: Event, causes: Sequence[Label]) -> float:
     """The longest stretch of an event during which none of its causes was going on."""
-    explained_until, longest = event.start, timedelta(0)
+    explained_until = event.start
+    longest = timedelta(0)
     for cause in sorted(causes, key=lambda cause: cause.start):
         longest = max(longest, cause.start - explained_until)
         explained_until = max(explained_until, cause.end)
@@ -110,7 +112,9 @@ def _unexplained_s(event: Event, causes: Sequence[Label]) -> float:
 
 def _outcome(threat: Label, events: Sequence[Event]) -> Outcome:
     times_s = np.linspace(threat.start.timestamp(), threat.end.timestamp(), int(threat.duration_s / STEP_S) + 2)
-    track_m, covered, near = threat.position_at(times_s), np.zeros(len(times_s), bool), {}
+    track_m = threat.position_at(times_s)
+    covered = np.zeros(len(times_s), bool)
+    near = {}
     for event in events:
         if event.start > threat.end or event.end < threat.start:
             continue
@@ -139,7 +143,8 @@ def describe(summary: dict[str, Any]) -> list[tuple[str, str]]:
             ("Delay", f"{summary['median_delay_s']:.1f} s (median)"),
         ]
     if summary["km_hours"]:
-        rate, upper = summary["nuisances_per_km_day"], summary["nuisances_per_km_day_upper"]
+        rate = summary["nuisances_per_km_day"]
+        upper = summary["nuisances_per_km_day_upper"]
         counted = f"{summary['nuisances']:,} in {summary['km_hours']:.3g} km-hours"
         lines.append(("Nuisance events", f"{counted}: {rate:,.1f} per km per day, at most {upper:,.1f} (95%)"))
     if summary.get("unjudged"):

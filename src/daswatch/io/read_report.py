@@ -35,7 +35,7 @@ class Gap:
 
 
 @dataclass
-class Journal:
+class ReadReport:
     """`notes` are overlaps, duplicates and changes of layout. `problems` are what could not be used."""
 
     assumptions: list[str] = field(default_factory=list)
@@ -66,7 +66,8 @@ class Journal:
 
     def raise_problems(self) -> NoReturn:
         """For when nothing could be used."""
-        first, others = self.problems[0], len(self.problems) - 1
+        first = self.problems[0]
+        others = len(self.problems) - 1
         if not others:
             raise first
         causes = [str(problem).partition(": ")[2] for problem in self.problems]

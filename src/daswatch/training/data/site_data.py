@@ -24,14 +24,14 @@ from daswatch.datasets.tables import write_table
 from daswatch.detection.examination import MIN_DURATION_S
 from daswatch.errors import InputError, MissingOptionError, NotExaminedError, UsageError
 from daswatch.files import PathLike
-from daswatch.io.hints import Hints
-from daswatch.io.journal import Journal
 from daswatch.io.pieces import Source
+from daswatch.io.read_options import ReadOptions
+from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.io.tables.grid import read_table
 from daswatch.models.model import Model
-from daswatch.training.examples import Example, is_stored
-from daswatch.training.lessons import site_lessons
+from daswatch.training.data.examples import Example, is_stored
+from daswatch.training.data.lessons import site_lessons
 from daswatch.types import Block, Label, Progress, iso
 
 MAX_MARKS = 400
@@ -42,13 +42,15 @@ LabelSource = PathLike | Iterable[Label]  # a table, or its rows
 @dataclass(frozen=True, eq=False)
 class SiteData:
     labels: Labels
-    journal: Journal
+    read_report: ReadReport
 
     @classmethod
-    def open(cls, source: Source, labels: LabelSource, hints: Hints, with_named_files: bool = False) -> SiteData:
+    def open(
+        cls, source: Source, labels: LabelSource, read_options: ReadOptions, with_named_files: bool = False
+    ) -> SiteData:
         """`with_named_files` adds the files that rows name by their whole path, as the console's download does."""
         if isinstance(labels, str | os.PathLike):
-            return cls._open(source, Path(labels), hints, with_named_files)
+            return cls._open(source, Path(labels), read_options, with_named_files)
         listed = list(labels) if isinstance(labels, Iterable) else []
         if not listed or not all(isinstance(label, Label) for label in listed):
             raise UsageError("labels must be the path of a table, or a list of one or more daswatch.Label")
@@ -57,18 +59,18 @@ class SiteData:
             table = Path(folder, "labels.jsonl")
             write_table(table, listed)
             try:
-                return cls._open(source, table, hints, with_named_files)
+                return cls._open(source, table, read_options, with_named_files)
             except InputError as error:
                 raise type(error)(str(error).replace(str(table), "the list of labels")) from None
 
     @classmethod
-    def _open(cls, source: Source, table: Path, hints: Hints, with_named_files: bool) -> SiteData:
-        journal = Journal()
+    def _open(cls, source: Source, table: Path, read_options: ReadOptions, with_named_files: bool) -> SiteData:
+        read_report = ReadReport()
         named = _named_files(table) if with_named_files else []
         try:
-            recordings = open_recordings(source, hints, journal)
+            recordings = open_recordings(source, read_options, read_report)
         except InputError as error:
-            if not named or journal.problems or isinstance(error, MissingOptionError):
+            if not named or read_report.problems or isinstance(error, MissingOptionError):
                 raise
             recordings = []  # an empty folder, or none at all
         given = defaultdict(list)
@@ -76,12 +78,12 @@ class SiteData:
             if piece.path:
                 given[piece.path.name].append(piece.path)
         if others := [path for path in named if not any(filecmp.cmp(path, namesake) for namesake in given[path.name])]:
-            journal.assume(f"{wording.counted(len(others), 'more file')} that the labels name are read too")
-            recordings += open_recordings(others, Hints(), journal)
+            read_report.assume(f"{wording.counted(len(others), 'more file')} that the labels name are read too")
+            recordings += open_recordings(others, ReadOptions(), read_report)
         try:
-            return cls(read_labels(table, recordings, hints, journal), journal)
+            return cls(read_labels(table, recordings, read_options, read_report), read_report)
         except InputError as error:  # a row may name a file that was skipped, and then that is the cause
-            raise InputError("\n".join(map(str, [*journal.problems[:3], error]))) from error
+            raise InputError("\n".join(map(str, [*read_report.problems[:3], error]))) from error
 
     @property
     def all_labels(self) -> list[Label]:
@@ -91,9 +93,11 @@ class SiteData:
         self, model: Model, folder: Path, progress: Progress, labelled_only: bool = False, to_learn: bool = False
     ) -> list[Example]:
         """Levels are computed once, and kept in `folder`. If `to_learn`, the targets are those of the lessons."""
-        listed, examples = {label.label for label in self.all_labels}, []
+        listed = {label.label for label in self.all_labels}
+        examples = []
         wanted = [(k, one) for k, (one, labels) in enumerate(self.labels.items()) if labels or not labelled_only]
-        done, total = 0, sum(recording.samples * recording.layout.channels for _, recording in wanted)
+        done = 0
+        total = sum(recording.samples * recording.layout.channels for _, recording in wanted)
 
         def blocks(recording: Recording) -> Iterator[Block]:
             nonlocal done
@@ -110,14 +114,14 @@ class SiteData:
             try:
                 sheet = Sheet.open(path) if is_stored(path) else Sheet.write(path, blocks(recording), model.features)
             except NotExaminedError as error:
-                self.journal.problems.append(NotExaminedError(f"{recording.name}: {error}"))
+                self.read_report.problems.append(NotExaminedError(f"{recording.name}: {error}"))
                 continue
             labels = self.labels[recording]
             taught = site_lessons(labels, model) if to_learn else labels
             example = Example.of(sheet, taught, model, listed, path.with_suffix(".targets"))
             examples.append(replace(example, labels=labels, recording=recording))
         if not any(example.labels for example in examples):
-            self.journal.raise_problems()
+            self.read_report.raise_problems()
         return examples
 
     def describe(self) -> list[dict[str, Any]]:
@@ -147,7 +151,8 @@ def seen_by(model: Model, recordings: Iterable[Recording]) -> list[str]:
 
 def _fingerprints(recording: Recording) -> set[str]:
     """Hashes of the samples at the start of each file, and at round times, which survive being cut anew."""
-    step_s, found = 10 * 2 ** max(0, math.ceil(math.log2(recording.duration_s / 10 / MAX_MARKS))), set()
+    step_s = 10 * 2 ** max(0, math.ceil(math.log2(recording.duration_s / 10 / MAX_MARKS)))
+    found = set()
     for piece in recording.pieces:
         times_s = np.arange(-piece.start.timestamp() % step_s, piece.samples / piece.layout.rate_hz, step_s)
         firsts = sorted({0, *np.rint(times_s * piece.layout.rate_hz).astype(int).tolist()} - {piece.samples})

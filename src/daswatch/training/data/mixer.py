@@ -15,10 +15,10 @@ from daswatch.datasets.targets import CORE_M, HALO_M
 from daswatch.features.grid import ROW_S
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import Model
-from daswatch.training.crops import Crop, Cropper, collate, distort, overlay, stretches
-from daswatch.training.examples import Example
-from daswatch.training.recipe import Recipe
-from daswatch.training.windows import Windows
+from daswatch.training.data.crops import Crop, Cropper, collate, distort, overlay, stretches
+from daswatch.training.data.examples import Example
+from daswatch.training.data.windows import Windows
+from daswatch.training.fitting.recipe import Recipe
 from daswatch.types import BACKGROUND, Label
 
 DENSE_OUTPUTS = (64, 28)
@@ -37,7 +37,7 @@ class TrainingData:
     site: Sequence[Example]
     validation: Sequence[Example]
     simulated: Sequence[Example] = field(default_factory=list)
-    suspects: Sequence[Example] = field(default_factory=list)
+    hard_negatives: Sequence[Example] = field(default_factory=list)
     teacher: Model | None = None
     site_windows: Windows | None = None
     validation_windows: Windows | None = None
@@ -63,7 +63,8 @@ class Anchors:
     def draw(self, rng: Generator, augment: bool) -> Crop:
         k = rng.integers(len(self.groups))
         example, label = self.groups[k][int(np.searchsorted(self.weights[k], rng.uniform(0, self.weights[k][-1])))]
-        cropper, sheet = self.cropper, example.sheet
+        cropper = self.cropper
+        sheet = example.sheet
         time_s = label.start.timestamp() + rng.uniform(0, label.duration_s)
         reach_m = max(CORE_M, (label.width_m or 0) / 2 * (label.label == BACKGROUND))
         place_m = np.clip(
@@ -82,12 +83,16 @@ class Mixer:
     """Labelled events, background and its suspects, unlabelled stretches and simulated scenes, alone or overlaid."""
 
     def __init__(self, model: Model, data: TrainingData, recipe: Recipe) -> None:
-        site, simulated = data.site, data.simulated
-        self.model, self.site, self.recipe, self.cropper = model, site, recipe, cropper_for(model)
+        site = data.site
+        simulated = data.simulated
+        self.model = model
+        self.site = site
+        self.recipe = recipe
+        self.cropper = cropper_for(model)
         self.anchors = {
             "event": Anchors(self.cropper, site, model.names),
             "background": Anchors(self.cropper, site, [BACKGROUND]),
-            "suspect": Anchors(self.cropper, data.suspects, [BACKGROUND]),
+            "suspect": Anchors(self.cropper, data.hard_negatives, [BACKGROUND]),
             "simulated": Anchors(self.cropper, simulated, (*model.threats, BACKGROUND)),
         }
         self.teacher = data.teacher

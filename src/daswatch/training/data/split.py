@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from daswatch.features.grid import ROW_S
-from daswatch.training.examples import Example
+from daswatch.training.data.examples import Example
 from daswatch.types import BACKGROUND
 
 SHARE = 0.25

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from daswatch.models.clip_model import ClipSpec
-from daswatch.training.variety import Variety
+from daswatch.training.clips.augmentation import Augmentation
 
 Pick = tuple[int, int]  # a class's number, and that of one of its clips
 SHUFFLING = 1  # keeps an epoch's random numbers apart from those of the step with the same number
@@ -18,11 +18,11 @@ SHUFFLING = 1  # keeps an epoch's random numbers apart from those of the step wi
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """`by_class` holds each class's clips, [channel, time], at the model's rate. `variety` is the augmentation."""
+    """`by_class` holds each class's clips, [channel, time], at the model's rate. `augmentation` is the augmentation."""
 
     spec: ClipSpec
     by_class: Sequence[Sequence[np.ndarray]]
-    variety: Variety | None
+    augmentation: Augmentation | None
     _prepared: dict[Pick, np.ndarray] = field(default_factory=dict, init=False)
 
     def balanced(self, rng: Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -46,11 +46,11 @@ class Batches:
         """Draw an augmented window; or else one of those that the clip is judged by, which are denoised only once."""
         label, number = pick
         clip = self.by_class[label][number]
-        if self.variety:
-            return self.variety.window(rng, clip, self.spec.length)
+        if self.augmentation:
+            return self.augmentation.window(rng, clip, self.spec.length)
         if pick not in self._prepared:
             self._prepared[pick] = self.spec.traces(self.spec.windows(clip))
         return rng.choice(self._prepared[pick])
 
     def _traces(self, windows: list[np.ndarray]) -> np.ndarray:
-        return self.spec.traces(np.array(windows)) if self.variety else np.array(windows)
+        return self.spec.traces(np.array(windows)) if self.augmentation else np.array(windows)

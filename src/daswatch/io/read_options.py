@@ -34,7 +34,7 @@ def _option(kind: type, name: str, metavar: str, help: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Hints:
+class ReadOptions:
     """The reading options of every command, of every Python function, and of a site's source.
 
     What a file states with its unit goes before them, and they go before any guess.
@@ -60,7 +60,7 @@ class Hints:
         return {one.name: one.metadata["flag"] for one in fields(cls) if one.metadata}
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Hints:
+    def of(cls, keywords: Mapping[str, Any]) -> ReadOptions:
         """From a caller's keywords, which may have a slip in them."""
         flags = cls.flags()
         for name in keywords.keys() - flags.keys():
@@ -145,7 +145,8 @@ class Hints:
             else re.escape(part)
             for part in parts
         )
-        path, times = PurePath(name), []
+        path = PurePath(name)
+        times = []
         for text in [path.stem, *re.findall(rf"(?<!\d){shape}(?!\d)", path.name)]:
             try:
                 times.append(datetime.strptime(text, pattern))  # noqa: DTZ007

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from daswatch.errors import UsageError
-from daswatch.training.loop import Schedule
+from daswatch.training.fitting.loop import Schedule
 
 METHODS = ("sslae", "supervised", "frozen")
 

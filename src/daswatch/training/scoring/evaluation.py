@@ -15,18 +15,19 @@ import torch
 from daswatch.datasets.tables import as_row
 from daswatch.errors import InputError
 from daswatch.features.grid import ROW_S
-from daswatch.io.journal import Journal
+from daswatch.io.read_report import ReadReport
 from daswatch.models.model import Model
-from daswatch.training.assess import Assessment, assess
-from daswatch.training.crops import Cropper, collate
-from daswatch.training.examples import Example
-from daswatch.training.mixer import Anchors
-from daswatch.training.objective import psnr_db_of
-from daswatch.training.site_data import SiteData, seen_by
+from daswatch.training.data.crops import Cropper, collate
+from daswatch.training.data.examples import Example
+from daswatch.training.data.mixer import Anchors
+from daswatch.training.data.site_data import SiteData, seen_by
+from daswatch.training.fitting.objective import psnr_db_of
+from daswatch.training.scoring.first_stage import Assessment, assess
 from daswatch.types import BACKGROUND, VEHICLE, Label, Progress, no_progress
 
 PICTURES_A_CLASS = 48
-PICTURE_ROWS, PICTURE_M = 96, 102.4
+PICTURE_ROWS = 96
+PICTURE_M = 102.4
 MAX_MISTAKES = 60
 
 
@@ -57,7 +58,7 @@ class Evaluation:
     reconstructions: dict[str, Reconstructions]
     mistakes: list[Mistake]
     cautions: list[str]
-    journal: Journal
+    read_report: ReadReport
 
     def summary(self) -> dict[str, Any]:
         """Every figure, as `evaluate --json` prints it."""
@@ -106,14 +107,17 @@ def evaluate_site(
         if not any(label.label == BACKGROUND for label in site.all_labels):
             cautions.append("no row says background, so nuisance events are counted only beside labelled threats")
         return Evaluation(
-            model, assessment, _reconstructions(model, examples), _mistakes(assessment), cautions, site.journal
+            model, assessment, _reconstructions(model, examples), _mistakes(assessment), cautions, site.read_report
         )
 
 
 @torch.no_grad()
 def _reconstructions(model: Model, examples: list[Example]) -> dict[str, Reconstructions]:
-    network, rng, found = model.network, np.random.default_rng(0), {}
-    cropper, cells = Cropper(network, len(model.taught), (1, 1)), round(PICTURE_M / model.features.cell_m)
+    network = model.network
+    rng = np.random.default_rng(0)
+    found = {}
+    cropper = Cropper(network, len(model.taught), (1, 1))
+    cells = round(PICTURE_M / model.features.cell_m)
     for name in (*model.names, BACKGROUND):
         anchors = Anchors(cropper, examples, [name])
         if anchors.groups:
@@ -129,7 +133,8 @@ def _reconstructions(model: Model, examples: list[Example]) -> dict[str, Reconst
 
 
 def _mistakes(assessment: Assessment) -> list[Mistake]:
-    scores, mistakes = assessment.events, []
+    scores = assessment.events
+    mistakes = []
     cases: list[tuple[str, tuple[Label, ...]]] = [
         ("Missed", (one.threat, *one.events)) for one in scores.outcomes if not one.found
     ]
@@ -138,7 +143,8 @@ def _mistakes(assessment: Assessment) -> list[Mistake]:
         :MAX_MISTAKES
     ]
     for kind, labels in cases:
-        label, sheet = labels[0], assessment.homes[labels[0]].sheet
+        label = labels[0]
+        sheet = assessment.homes[labels[0]].sheet
         row = max(0, int((label.start.timestamp() - 8 - sheet.start_s) / ROW_S))
         cell = max(0, int((label.position_m - 130) / sheet.cell_m) - sheet.first_cell)
         levels = sheet.levels[

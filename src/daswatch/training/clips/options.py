@@ -15,8 +15,8 @@ from daswatch.datasets.clips import MIN_SAMPLES, Clip
 from daswatch.errors import UsageError
 from daswatch.models.clip_model import ARCHITECTURES, ClipSpec
 from daswatch.models.grt import COMPACT_GRT, PAPER_GRT, GrtSpec
-from daswatch.training.loop import Schedule
-from daswatch.training.variety import MILD, WIDE, Variety
+from daswatch.training.clips.augmentation import MILD, WIDE, Augmentation
+from daswatch.training.fitting.loop import Schedule
 
 WINDOW_S = 2.5  # the second paper's
 MAX_LENGTH = 4096  # samples in a window, which bounds the cost of a step
@@ -65,7 +65,7 @@ class Protocol:
             max_gradient_norm=self.max_gradient_norm,
         )
 
-    def variety(self, spec: ClipSpec) -> Variety | None:
+    def augmentation(self, spec: ClipSpec) -> Augmentation | None:
         """Give the augmentation, if there is any."""
         if not self.augment:
             return None

@@ -10,20 +10,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from daswatch.models.model import Model
-from daswatch.training.assess import assess
-from daswatch.training.examples import Example
+from daswatch.training.data.examples import Example
+from daswatch.training.scoring.first_stage import assess
 
 SHARES = (0.25, 0.5, 0.75)
 SPARED = 1 / 8  # of the labelled threats: some lie under traffic, and are only ever learnt by heart
 EVIDENCE = 4.5  # low, so that a false alarm that is only half unlearnt still counts
 
 
-def blend(model: Model, base: Model, examples: Sequence[Example]) -> float:
+def average_weights(model: Model, base: Model, examples: Sequence[Example]) -> float:
     """Change `model` in place, and return the share of its own weights that it keeps."""
     if model.classes != base.classes or model.features != base.features:
         return 1.0
     probe = replace(model, threat_thresholds=replace(model.threat_thresholds, evidence=EVIDENCE))
-    own, start = {name: value.clone() for name, value in model.network.state_dict().items()}, base.network.state_dict()
+    own = {name: value.clone() for name, value in model.network.state_dict().items()}
+    start = base.network.state_dict()
 
     def mistakes() -> tuple[int, int]:
         scores = assess(probe, examples, ()).events

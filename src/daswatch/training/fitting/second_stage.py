@@ -17,17 +17,20 @@ from daswatch.errors import NotExaminedError
 from daswatch.models.clip_model import ClipModel, ClipSpec
 from daswatch.models.grt import GrtSpec
 from daswatch.models.model import Advice, Model, Thresholds
-from daswatch.training.assess import assess
-from daswatch.training.clip_training import train_network
-from daswatch.training.examples import Example
-from daswatch.training.loop import Schedule
-from daswatch.training.variety import SLIGHT
+from daswatch.training.clips.augmentation import SLIGHT
+from daswatch.training.clips.training import train_network
+from daswatch.training.data.examples import Example
+from daswatch.training.fitting.loop import Schedule
+from daswatch.training.scoring.first_stage import assess
 from daswatch.types import BACKGROUND, Block, Label, from_seconds
 
 SPEC = ClipSpec("grt", 250, 1920, None, grt=GrtSpec(frames=128, fine=128, contours=16))
 EAGER = Thresholds(score=0.3, evidence=6)  # so that near misses are examples too
-ON_M, CLEAR_M = 18.0, 45.0
-BATCH, CHANNELS = 32, 3  # the next liveliest channels are further examples
+ON_M = 18.0
+CLEAR_M = 45.0
+# the next liveliest channels are further examples
+BATCH = 32
+CHANNELS = 3
 
 
 def spec_of(model: Model) -> ClipSpec:

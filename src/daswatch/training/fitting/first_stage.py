@@ -15,11 +15,11 @@ from torch import Tensor
 from daswatch.errors import InputError
 from daswatch.models.dense import DenseSSLAE
 from daswatch.models.model import Model
-from daswatch.training.loop import History, Loop
-from daswatch.training.mixer import Mixer, TrainingData
-from daswatch.training.objective import cross_entropy, joint_loss, with_any_threat
-from daswatch.training.recipe import Recipe
-from daswatch.training.windows import Windows
+from daswatch.training.data.mixer import Mixer, TrainingData
+from daswatch.training.data.windows import Windows
+from daswatch.training.fitting.loop import History, Loop
+from daswatch.training.fitting.objective import cross_entropy, joint_loss, with_any_threat
+from daswatch.training.fitting.recipe import Recipe
 
 VALIDATION_BATCHES = 8
 WINDOWS_AT_ONCE = 32

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from daswatch.models.model import Model, Thresholds
-from daswatch.training.assess import assess
-from daswatch.training.examples import Example
+from daswatch.training.data.examples import Example
+from daswatch.training.scoring.first_stage import assess
 from daswatch.types import BACKGROUND, Label
 
 DOUBTFUL = Thresholds(score=0.2, evidence=0.4)
 
 
-def suspects(model: Model, examples: Sequence[Example]) -> list[Example]:
+def hard_negatives(model: Model, examples: Sequence[Example]) -> list[Example]:
     """The examples that have suspects, with a background label on each suspect in place of their own labels."""
     found = assess(replace(model, threat_thresholds=DOUBTFUL), examples, ())
     labels: dict[Example, list[Label]] = {}

@@ -1,0 +1,1 @@
+"""Training and scoring a classifier of clips."""

@@ -1,0 +1,1 @@
+"""How good a first stage is, by event and by window."""
