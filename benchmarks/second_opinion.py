@@ -1,6 +1,6 @@
 """Errors with and without the second opinion, on simulated sites that neither stage was trained or tuned on.
 
-python benchmarks/second_opinion.py [SITES]
+python benchmarks/second_opinion.py [SITES [MODEL]]
 """
 
 import sys
@@ -27,11 +27,11 @@ def beside(event, scene):
     return "traffic, knocks or weather"
 
 
-def main(sites):
-    model = daswatch.load_model()
+def main(sites=600, folder=None):
+    model = daswatch.load_model(folder)
     scores = {False: EventScores(), True: EventScores()}
     causes = {False: Counter(), True: Counter()}
-    for seed in range(FIRST_SEED, FIRST_SEED + sites):
+    for seed in range(FIRST_SEED, FIRST_SEED + int(sites)):
         scene = trial_scene(seed)
         blocks = list(scene.blocks())
         for on in scores:
@@ -48,4 +48,4 @@ def main(sites):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 600)
+    main(*sys.argv[1:])
