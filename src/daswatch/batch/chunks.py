@@ -159,7 +159,7 @@ def score_chunk(
     """`background` is the state of `Levels` where the context starts, for energies that are `gain` times these."""
     _one_core()
     levels = Levels(model.features, layout)
-    (first, stop) = span
+    first, stop = span
     if background:
         state.load(levels, background)
     scorer = Scorer(model, levels.first_cell, len(levels.members), sparse=True)

@@ -100,8 +100,8 @@ class Scorer:
             floors.append(model.strikes.score)
         self.floor = min(floors) if sparse else 0.0
         self.reach = round(PEAK_M / (self.network.step[1] * model.features.cell_m)) + 2
-        (window_rows, window_cells) = self.network.window
-        (step_rows, step_cells) = self.network.step
+        window_rows, window_cells = self.network.window
+        step_rows, step_cells = self.network.step
         self.margins = (window_cells // 2, (window_cells - 1) // 2)
         middle = 0.5 * (window_cells % 2)
         self.positions_m = (first_cell + middle + np.arange(0, cells, step_cells)) * model.features.cell_m
@@ -150,7 +150,7 @@ class Scorer:
     @torch.inference_mode()
     def _score(self, rows: Tensor) -> Scores | None:
         network = self.network
-        (left, _) = self.margins
+        left, _ = self.margins
         absent = self.absent.extend(rows[:, left - 1 : left + self.cells + 1, -1] < 0)
         first = self.carries[0]
         if absent is None and first.stop - first.first + len(rows) < first.span + network.step[0]:

@@ -43,10 +43,10 @@ def _decimate(
         out[c] = rise[c]
         rise[c] = 0
     for k in range(0, len(raw), 5):  # five rows a pass, which at 1 kHz is a whole group
-        (r0, f0, g0) = _tap(raw, k, lo, hi)
-        (r1, f1, g1) = _tap(raw, k + 1, lo, hi)
-        (r2, f2, g2) = _tap(raw, k + 2, lo, hi)
-        (r3, f3, g3) = _tap(raw, k + 3, lo, hi)
+        r0, f0, g0 = _tap(raw, k, lo, hi)
+        r1, f1, g1 = _tap(raw, k + 1, lo, hi)
+        r2, f2, g2 = _tap(raw, k + 2, lo, hi)
+        r3, f3, g3 = _tap(raw, k + 3, lo, hi)
         r4, f4, g4 = _tap(raw, k + 4, lo, hi)
         for c in range(hi - lo):
             x0 = np.float32((exact(r0[c]) - offset[c]) * scale)

@@ -173,7 +173,7 @@ class GpuLevels(Levels):
 
     def _planes(self, energy: Rows) -> Any:
         ratios = torch.as_tensor(energy.values, device=self.device)
-        (rows, bands, channels) = energy.values.shape
+        rows, bands, channels = energy.values.shape
         cells = len(self.members)
         state = (self.background, self.tick, self.quietest)
         planes = ratios.new_empty((rows, cells, self.band_planes + 1))
