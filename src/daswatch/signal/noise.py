@@ -29,6 +29,13 @@ EDGE_LEAST_BINS = 8  # fewer say too little about their power
 TAPERED_SHARE = 0.1  # of each end of a trace, so that its loud low frequencies do not leak into the top of the band
 CHANCE = 0.005  # that one of the bounds on the floor comes out under true white noise
 
+# Close sharp taps fill every frame with a flat spectrum, as noise does. But they leave gaps between their samples, or
+# between their harmonics, and noise leaves none. The weaker half of the samples, or of the frequencies, shows this.
+WEAKER_HALF_POWER = 0.1426  # the mean square of the smaller half of Gaussian noise of variance 1
+WEAKER_HALF_FREEDOM = 0.25  # for each value; it is 0.3 for independent ones, and filtered samples are not quite that
+PREDICTOR_ORDER = 4  # enough to cancel the ringing of a tap with two resonances
+PREDICTOR_RIDGE = 1e-12  # of a trace's peak power, so that a pure tone or a constant has a predictor too
+
 # Noise is only believed in if it makes a plateau: a share of time and frequency that is no louder than the floor.
 PLATEAU_SMOOTHING = (1, 15, 3)  # traces, frames and frequencies
 PLATEAU_RATIO = 1.4  # nineteen in twenty cells of noise, so smoothed, are under this many times its power
@@ -89,7 +96,8 @@ def from_floor(values: np.ndarray) -> np.ndarray:
 def _floor(values: np.ndarray) -> np.ndarray:
     """The least of several bounds on each trace's noise, lowered towards nothing if too little of it is that quiet."""
     spectrogram = _periodograms(values, min(FLOOR_FRAME, values.shape[1]))[:, :, 1:-1]
-    floor = np.min([_typical_floor(spectrogram), *_patch_bounds(spectrogram), *_edge_bounds(values)], axis=0)
+    bounds = [*_patch_bounds(spectrogram), *_edge_bounds(values), *_gap_bounds(values)]
+    floor = np.min([_typical_floor(spectrogram), *bounds], axis=0)
 
     smoothed = ndimage.uniform_filter(spectrogram, PLATEAU_SMOOTHING, mode="mirror")
     share = (smoothed < PLATEAU_RATIO * floor[:, None, None]).mean(axis=(1, 2))
@@ -129,6 +137,40 @@ def _edge_bounds(values: np.ndarray) -> Iterator[np.ndarray]:
     while bins >= EDGE_LEAST_BINS:
         yield _upper_bound(power[:, -bins:].mean(axis=1), (1 - TAPERED_SHARE) * bins, CHANCE)
         bins //= 2
+
+
+def _gap_bounds(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the most noise that each trace can have, by the gaps between its taps or between their harmonics.
+
+    Each view of the trace keeps the power of white noise, and gathers one kind of signal into a few values. Adding a
+    signal to Gaussian noise makes small values no likelier, so the weaker half of any view bounds the noise.
+    """
+    if values.shape[1] < FLOOR_FRAME:  # so few samples bound nothing, and a predictor would fit their noise
+        return
+    window = np.hanning(values.shape[1])
+    views = (
+        values,  # for spikes
+        np.diff(values) / np.sqrt(2),  # for steps
+        _prediction_errors(values),  # for taps that ring or decay
+        fft.dct(values * window, norm="ortho") / np.sqrt(np.mean(window**2)),  # for whatever repeats exactly
+    )
+    for view in views:
+        count = view.shape[1]
+        power = (view - np.median(view, axis=1, keepdims=True)) ** 2
+        weaker_half = np.partition(power, count // 2, axis=1)[:, : count // 2]
+        yield _upper_bound(weaker_half.mean(axis=1) / WEAKER_HALF_POWER, WEAKER_HALF_FREEDOM * count, CHANCE)
+
+
+def _prediction_errors(values: np.ndarray) -> np.ndarray:
+    """Give what linear prediction leaves of `values[trace, time]`, scaled so that white noise keeps its power."""
+    runs = sliding_window_view(values, PREDICTOR_ORDER + 1, axis=1)
+    runs = runs - runs.mean(axis=1, keepdims=True)
+    past = runs[:, :, :-1]
+    present = runs[:, :, -1:]
+    ridge = PREDICTOR_RIDGE * values.shape[1] * np.eye(PREDICTOR_ORDER)
+    weights = np.linalg.solve(past.mT @ past + ridge, past.mT @ present)
+    errors = (present - past @ weights)[:, :, 0]
+    return errors / np.sqrt(1 + (weights**2).sum(axis=1))
 
 
 def _upper_bound(mean_power: np.ndarray, freedom: float, chance: float) -> np.ndarray:
