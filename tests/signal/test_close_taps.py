@@ -67,12 +67,10 @@ def test_a_single_spike_is_unharmed_wherever_it_is():
     assert_unharmed(np.eye(256), [20, 40])
 
 
-@pytest.mark.parametrize("kind", ["heavy-tailed", "whole numbers"])
-def test_white_noise_that_is_not_gaussian_is_still_removed(kind):
+def test_white_noise_that_is_not_gaussian_is_still_removed():
     rng = np.random.default_rng(5)
     tone = 3 * np.sin(np.arange(2500) / 9)
-    if kind == "heavy-tailed":
-        trace = tone + rng.laplace(size=2500)
-    else:
-        trace = np.round(tone + rng.standard_normal(2500))
-    assert (denoise(trace) - tone).var() < 0.1 * (trace - tone).var()
+    heavy_tailed = tone + rng.laplace(size=2500)
+    whole_numbers = np.round(tone + rng.standard_normal(2500))
+    for trace in (heavy_tailed, whole_numbers):
+        assert (denoise(trace) - tone).var() < 0.1 * (trace - tone).var()
