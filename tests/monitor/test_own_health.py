@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from helpers import at, noise
@@ -243,3 +244,17 @@ def test_a_store_that_is_held_across_the_start_is_read_once_it_is_let_go(tmp_pat
             write_files(tmp_path / "in" / "later", later)
             examined(monitor, 110)
             wait_for(lambda: [row["class"] for row in stored(tmp_path) if row["ongoing"]] == ["unwatched"])
+
+
+def test_a_thread_that_waits_for_a_kernel_to_compile_is_not_stuck_for_a_while(tmp_path, monkeypatch):
+    (tmp_path / "in").mkdir()
+    with service.Monitor(load_site(site_file(tmp_path, FOLDER))) as monitor:
+        (fibre,) = monitor.fibres
+        fibre.examined_s = 10
+        fibre.looped -= 2 * service.STUCK_S
+        monkeypatch.setattr(service.COMPILE_CLOCK, "last", fibre.looped - 1)
+        assert monitor.is_stuck(fibre)
+        numba.njit(lambda: 1)()
+        assert not monitor.is_stuck(fibre)
+        fibre.looped -= service.COMPILING_STUCK_S
+        assert monitor.is_stuck(fibre)

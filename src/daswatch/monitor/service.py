@@ -27,6 +27,7 @@ from daswatch.monitor import watchdog
 from daswatch.monitor.alarm_service import AlarmService
 from daswatch.monitor.board import Board
 from daswatch.monitor.change_log import ChangeLog
+from daswatch.monitor.compiling import COMPILE_CLOCK
 from daswatch.monitor.evidence import Evidence
 from daswatch.monitor.fibre import MonitoredFibre, Shared
 from daswatch.monitor.reloading import Follower, Reloader
@@ -47,7 +48,7 @@ from daswatch.types import DISK_FULL, OUTPUT_DOWN, OWN_FAULTS, SYSTEM, Block, Js
 LOOP_S = 0.1
 LOG_S = 600.0
 STUCK_S = 30.0
-FIRST_STUCK_S = 300.0  # the first samples may have to wait for the kernels to be compiled
+COMPILING_STUCK_S = 300.0  # the kernels take over a minute to compile on a busy machine
 LAST_MESSAGES_S = 2.0
 OUTPUT_DOWN_AFTER = timedelta(minutes=3)  # longer than a receiver takes to restart
 
@@ -157,7 +158,9 @@ class Monitor:
         return time.monotonic() - self.looped > STUCK_S or all(map(self.is_stuck, self.fibres))
 
     def is_stuck(self, fibre: MonitoredFibre) -> bool:
-        return time.monotonic() - fibre.looped > (STUCK_S if fibre.examined_s else FIRST_STUCK_S)
+        """A GPU's kernels are compiled for the first samples, and the CPU's whenever each is first needed."""
+        may_be_compiling = not fibre.examined_s or COMPILE_CLOCK.last > fibre.looped
+        return time.monotonic() - fibre.looped > (COMPILING_STUCK_S if may_be_compiling else STUCK_S)
 
     @property
     def is_broken(self) -> bool:
