@@ -31,7 +31,7 @@ from daswatch.models.folder import check_model_folder
 from daswatch.training.clips.options import ClipOptions
 from daswatch.training.clips.scores import judge, score_clips
 from daswatch.training.clips.training import train_clips
-from daswatch.training.data.site_data import SiteData
+from daswatch.training.data.site_data import LabelSource, SiteData
 from daswatch.training.workspace import workspace
 from daswatch.types import Progress, no_progress
 
@@ -70,7 +70,7 @@ class Embeddings:
 
 def cut(
     source: Source,
-    labels: PathLike,
+    labels: LabelSource,
     out: PathLike,
     *,
     seconds: float = 2.5,
@@ -81,8 +81,8 @@ def cut(
 ) -> dict[str, int]:
     """Cut clips out of labelled recordings, and return how many there are of each class, the commonest first.
 
-    `source` is the recordings, and `labels` their label table. `out` is a new folder, which gets a folder of `.npy`
-    clips for each class. A clip lasts `seconds`, and each label gives `most` clips at most.
+    `source` is the recordings, and `labels` their label table or a list of `Label`s. `out` is a new folder, which gets
+    a folder of `.npy` clips for each class. A clip lasts `seconds`, and each label gives `most` clips at most.
     """
     out = Path(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -90,7 +90,7 @@ def cut(
     site = SiteData.open(source, labels, ReadOptions.of(read_options))
     recordings = [recording for recording, own in site.labels.items() if own]
     if not recordings:
-        raise InputError(f"{labels}: has only faults, so there is nothing to cut")
+        raise InputError("the labels are all of faults, so there is nothing to cut")
     rate_hz = recordings[0].layout.rate_hz
     if not MIN_SAMPLES <= seconds * rate_hz < np.inf:
         raise UsageError(f"--seconds must hold at least {MIN_SAMPLES} samples")
@@ -207,8 +207,11 @@ def evaluate(
     summary["on"] = f"the clips in {clips}" if isinstance(clips, str | os.PathLike) else "the clips given"
     known = set(model.trained_on.get("fingerprints", ()))
     if seen := sum(clip.fingerprint in known for clip in labelled):
+        # An earlier release listed the held-out clips among the fingerprints too.
+        lists_held_out = len(known) > sum(model.trained_on["clips"].values())
+        used = "trained or validated" if lists_held_out else "trained"
         summary["warnings"].append(
-            f"the model was trained on {seen} of these {len(labelled)} clips, so the scores flatter it"
+            f"the model was {used} on {seen} of these {len(labelled)} clips, so the scores flatter it"
         )
     if report:
         _write_report(report, model, summary, labelled, values)

@@ -96,3 +96,10 @@ def test_what_makes_no_array_is_refused(recording):
         daswatch.levels([recording, later])
     with pytest.raises(daswatch.UsageError, match="nothing lies in that part"):
         daswatch.latents(recording, from_m=5000)
+
+
+def test_a_limit_of_none_is_no_limit(recording):
+    part = daswatch.levels(recording, from_s=None, to_s=2, to_m=None)
+    assert part.values.shape == daswatch.levels(recording, to_s=2).values.shape
+    with pytest.raises(daswatch.UsageError, match="to_s must be a number"):
+        daswatch.levels(recording, to_s="2")

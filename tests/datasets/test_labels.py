@@ -1,4 +1,6 @@
 from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,6 +19,7 @@ from daswatch.io.read_options import ReadOptions
 from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import open_recordings
 from daswatch.io.tables import numbers
+from daswatch.training.data.site_data import SiteData
 
 HEADER = "file,class,start,end,position_m,end_position_m\n"
 CLEAN = [("footsteps", at(12.5), at(48), 1200, 1255.5), ("digging", at(70), at(110), 1500, 1500)]
@@ -96,6 +99,53 @@ def test_a_written_table_reads_back_and_holds_no_formula(name, site):
     daswatch.write_table(site[0] / name, [Label("=sum(a1)", at(61), at(70), -5.5, 20, file="=b.h5")])
     assert read(site, None, name) == [("=sum(a1)", at(61), at(70), -5.5, 20)]
     assert name.endswith("jsonl") or "'=b.h5,'=sum(a1)" in (site[0] / name).read_text()
+
+
+def placed(site, labels, **read_options):
+    found = SiteData.open([site[0] / "a.h5", site[0] / "=b.h5"], labels, ReadOptions(**read_options)).all_labels
+    return [(one.label, one.start, one.end, one.position_m, one.end_position_m) for one in found]
+
+
+def naive(time_s):
+    return at(time_s).replace(tzinfo=None)
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        Label("digging", naive(3610), naive(3620), 1.125, 1.125),
+        Label("digging", at(10), at(20), np.float32(1.125), None, np.int64(8)),
+        Label("digging", np.datetime64(naive(10), "ns"), np.datetime64(naive(20), "s"), 1.125, np.nan, np.nan),
+        Label(np.str_("digging"), "2026-03-14T09:00:10Z", "2026-03-14 10:00:20", 1.125, 1.125),
+        Label("digging", 10, np.float32(20), 1.125, 1.125, file=Path("a.h5")),
+        Label("digging", timedelta(seconds=10), np.timedelta64(20_000, "ms"), 1.125, 1.125, file=None),
+    ],
+)
+def test_a_list_of_labels_reads_as_its_table_does(label, site, tmp_path):
+    wanted = [("digging", at(10), at(20), 1.125, 1.125)]
+    assert placed(site, [label], timezone="Europe/Berlin") == wanted
+    daswatch.write_table(tmp_path / "labels.csv", [label])
+    assert placed(site, tmp_path / "labels.csv", timezone="Europe/Berlin") == wanted
+
+
+def test_a_bare_background_label_covers_everything(site):
+    assert placed(site, [Label("background", None, None, None, None)]) == [("background", at(0), at(120), 990, 990)]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"start": date(2026, 3, 14)}, "start must be a datetime"),
+        ({"start": np.datetime64("NaT", "s")}, "needs start"),
+        ({"end": "soon"}, "row 1: 'soon'"),
+        ({"position_m": [1, 2]}, "position_m must be a number"),
+        ({"position_m": np.inf}, "row 1"),
+        ({"label": None}, "no class"),
+    ],
+)
+def test_a_label_that_makes_no_sense_is_refused_with_its_cause(changes, message, site):
+    with pytest.raises(daswatch.DaswatchError, match=message):
+        placed(site, [replace(Label("digging", at(10), at(20), 5, 5), **changes)])
 
 
 @given(

@@ -1,6 +1,7 @@
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import scipy.io
 import scipy.io.wavfile
 import torch
+from sklearn.metrics import roc_auc_score
 
 import daswatch
 from daswatch.datasets.clips import Clip, read_classes
@@ -16,7 +18,7 @@ from daswatch.io.read_report import ReadReport
 from daswatch.models.clip_model import ARCHITECTURES, ClipModel, ClipSpec, load_clip_model
 from daswatch.models.grt import GRT, GrtSpec
 from daswatch.training.clips.options import ClipOptions
-from daswatch.training.clips.scores import judge
+from daswatch.training.clips.scores import judge, score_clips
 from daswatch.training.clips.training import fit_clips, split_clips
 from daswatch.training.scoring.window_scores import RATES
 
@@ -125,13 +127,24 @@ def test_a_copied_recording_is_not_held_out():
     assert {clip.label for clip in split_clips(clips + copies, 0)[1]} == {"=свист <b>"}
 
 
+def test_the_auc_is_scikit_learns_however_narrow_the_scores_are():
+    clips = tones((5, 5))
+    clips[:10] = [replace(clip, label="third") for clip in clips[:10]]
+    classes = (*NAMES, "third")
+    own = np.array([[clip.label == name for name in classes] for clip in clips])
+    scores = 1 / 3 + 1e-4 * np.random.default_rng(0).normal(own)
+    summary = score_clips(SimpleNamespace(classes=classes), clips, scores)
+    for number, name in enumerate(classes):
+        assert summary["by_class"][name]["auc"] == pytest.approx(roc_auc_score(own[:, number], scores[:, number]))
+
+
 def test_train_evaluate_and_predict(folder, tmp_path, run):
     model = ["--model", tmp_path / "model"]
     assert "held-out recordings" in run("clips", "train", folder, "--out", model[1], "--rate", 1000, "--steps", 80).out
     outcome = run("clips", "evaluate", folder, *model, "--json", "--report", tmp_path / "a.html")
     summary, page = json.loads(outcome.out), (tmp_path / "a.html").read_text(encoding="utf-8")
     assert (summary["accuracy"], summary["classes"], summary["confusion"]) == (1, sorted(NAMES), [[8, 0], [0, 8]])
-    assert "trained on 16 of these 16" in outcome.err
+    assert "trained on 12 of these 16" in outcome.err
     assert page.count("data:image/png") == 2 and "嗡嗡" in page and "свист &lt;b&gt;" in page
     np.save(tmp_path / "new.npy", 1e-9 * tone("嗡嗡", 50, 5000))
     np.save(tmp_path / "flat.npy", np.zeros(300))

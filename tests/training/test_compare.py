@@ -8,17 +8,22 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
+from sklearn.metrics import roc_auc_score
 
 import daswatch
 from daswatch.batch import compare as comparing
 from daswatch.clips import Clip
 from daswatch.io.read_options import ReadOptions
+from daswatch.training.clips.options import ClipOptions, inapplicable_options
 from daswatch.training.comparison import first_stage
-from daswatch.training.comparison.runs import deal_folds
-from daswatch.training.comparison.statistics import Estimate
-from daswatch.training.comparison.variants import plan_variants
+from daswatch.training.comparison.clips import ClipStudy
+from daswatch.training.comparison.runs import Outcome, deal_folds
+from daswatch.training.comparison.statistics import Estimate, Result
+from daswatch.training.comparison.variants import Variant, plan_variants
 from daswatch.training.data.site_data import SiteData
+from daswatch.training.data.split import split
 from daswatch.training.data.windows import Windows
+from daswatch.training.fitting.loop import History
 from daswatch.training.fitting.objective import plain_cross_entropy
 from daswatch.training.starting_point import classes_for, starting_model
 from daswatch.types import no_progress
@@ -158,6 +163,117 @@ def test_the_interval_covers_the_truth_whether_seeds_or_recordings_vary(of_seeds
 
 def test_a_perfect_score_on_few_items_claims_no_certainty():
     assert Estimate(np.ones(3), np.ones((3, 4)), items=30).half_interval == pytest.approx(0.1)
+
+
+def with_copies(blocks, labels):
+    """Each recording again, ten days later."""
+    later = timedelta(days=10)
+    blocks = blocks + [replace(block, start=block.start + later) for block in blocks]
+    labels = labels + [replace(label, start=label.start + later, end=label.end + later) for label in labels]
+    return blocks, labels
+
+
+def test_copies_of_a_recording_share_a_fold(tmp_path, monkeypatch, no_plots):
+    blocks, labels = with_copies(*days(3))
+    taught = []
+
+    def watched(model, data, *rest):
+        taught.append({example.recording.start.day % 10 for example in (*data.site, *data.validation)})
+        return History([1], [1.0], [])
+
+    monkeypatch.setattr(first_stage, "fit", watched)
+    found = daswatch.compare(blocks, tmp_path / "out", labels[:-2], method="supervised", **QUICK)
+    tested = [set((outcome.recordings + 1).tolist()) for folds in found.results[0].outcomes for outcome in folds]
+    assert tested == [{1, 2, 3} - own for own in taught]
+    assert len(found.counts) == 3
+
+
+def test_copies_do_not_make_up_the_number_of_recordings(tmp_path):
+    blocks, labels = with_copies(*days(2))
+    with pytest.raises(daswatch.InputError, match=r"lie in 2 recordings.*copies"):
+        daswatch.compare(blocks, tmp_path / "out", labels, **QUICK)
+
+
+def test_a_copy_of_the_validation_data_is_not_trained_on(tmp_path):
+    site = SiteData.open(*with_copies(*days(2)), ReadOptions())
+    model = starting_model(classes_for(site.all_labels, None, ()), None, "paper", None, 0)
+    kept, held = split(site.examples(model, tmp_path, no_progress), site.copy_groups())
+    held_days = {example.recording.start.day for example in held}
+    copies = {(day + 10) % 20 for day in held_days} - held_days
+    assert copies and kept
+    assert not copies & {example.recording.start.day for example in kept}
+
+
+def test_copies_of_a_clip_share_a_fold():
+    noise = np.random.default_rng(0).normal(size=(12, 64))
+    clips = [Clip.of(noise[k], 200, "ab"[k % 2], f"{folder} {k}") for folder in "xy" for k in range(12)]
+    study = ClipStudy(clips)
+    for fold in deal_folds(study, 3, 0):
+        is_tested = np.isin(study.recordings, fold.tested)
+        assert is_tested[:12].tolist() == is_tested[12:].tolist()
+
+
+def result_of(scores_by_seed, truth):
+    """A result of two classes over four recordings, from each seed's scores for the second class."""
+    outcomes = []
+    for second in scores_by_seed:
+        scores = np.column_stack([1 - second, second])
+        recordings = np.arange(len(truth)) % 4
+        outcomes.append([Outcome(recordings, truth, scores.argmax(axis=1), scores, np.empty(0), np.empty(0), 1)])
+    return Result(Variant("", {}, ()), outcomes)
+
+
+@pytest.mark.parametrize("items", [60, 5000])
+def test_the_auc_and_the_roc_hold_however_narrow_the_scores_are(items):
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=items)
+    scores = [middle + 1e-4 * rng.normal(truth) for middle in (0.3, 0.51)]
+    result = result_of(scores, truth)
+    exact = [roc_auc_score(truth, own) for own in scores]
+    assert result.estimate("auc").by_seed == pytest.approx(exact, abs=2e-4)
+    false, true = result.roc(1)
+    assert np.trapezoid(true, false) == pytest.approx(np.mean(exact), abs=2e-3)
+
+
+def test_an_interval_ends_where_its_measure_does():
+    truth = np.arange(40) // 20
+    estimate = result_of([0.1 + 0.8 * truth, np.full(40, 0.1)], truth).estimate("accuracy")
+    assert (estimate.mean, estimate.half_interval, estimate.reach) == (0.75, 0.75, (0.75, 0.25))
+    opposite = result_of([np.full(40, 0.1), 0.1 + 0.8 * truth], truth).estimate("accuracy")
+    assert (estimate - opposite).reach == (1, 1)
+
+
+def planned(settings, named=None):
+    variants = plan_variants(settings, named, vars(ClipOptions()), inapplicable_options)
+    return {variant.name: ClipOptions(**variant.options) for variant in variants}
+
+
+def test_a_setting_applies_to_the_variants_that_can_take_it():
+    found = planned({"denoiser": ["none", "wiener", "vmd-swttv"], "rule": "kurtosis"})
+    assert [options.rule for options in found.values()] == [None, None, "kurtosis"]
+    found = planned({"architecture": ["grt", "cnn-dense"], "fusion": ["sum", "weighted"]})
+    assert list(found) == ["grt, fusion sum", "grt, fusion weighted", "cnn-dense"]
+    found = planned({"denoiser": ["svd", "vmd-swttv"], "rule": ["gap", "kurtosis"]})
+    assert list(found) == ["denoiser svd, rule gap", "denoiser vmd-swttv, rule kurtosis"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named", "message"),
+    [
+        ({"architecture": ["cnn-dense", "dbn-lstm"], "fusion": "sum"}, None, "only a GRT"),
+        ({"denoiser": ["none", "vmd-swttv"], "rule": "magic"}, None, "not 'magic'"),
+        ({}, {"a": {"fusion": "sum"}, "b": {"architecture": "cnn-dense", "fusion": "sum"}}, "only a GRT"),
+    ],
+)
+def test_a_setting_that_nothing_can_take_is_refused(settings, named, message):
+    with pytest.raises(daswatch.UsageError, match=message):
+        planned(settings, named)
+
+
+def test_the_plateau_rule_applies_to_the_recipe_that_has_one():
+    study = first_stage.FirstStageStudy(SiteData.open(*days(1), ReadOptions()), (), (), no_progress)
+    variants = plan_variants({"recipe": ["default", "paper"], "patience": 2}, None, study.settings, study.inapplicable)
+    assert [variant.options for variant in variants] == [{"recipe": "default"}, {"recipe": "paper", "patience": 2}]
 
 
 def test_the_command_line_gives_variants_and_lists_to_the_function(run, monkeypatch):

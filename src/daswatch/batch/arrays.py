@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,19 @@ class Extent:
     from_m: float = -math.inf
     to_m: float = math.inf
 
+    @classmethod
+    def take(cls, options: dict[str, Any]) -> Extent:
+        """Take the limits out of a caller's keywords. None is no limit."""
+        limits = {}
+        for one in fields(cls):
+            value = options.pop(one.name, None)
+            if value is None:
+                continue
+            if not isinstance(value, Real) or isinstance(value, np.timedelta64):
+                raise UsageError(f"{one.name} must be a number, not {value!r}")
+            limits[one.name] = float(value)
+        return cls(**limits)
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -88,7 +102,7 @@ class _Job:
         given = options.pop("read_report", None)
         self.warns = given is None
         self.read_report: ReadReport = given or ReadReport()
-        extent = Extent(**{one.name: options.pop(one.name) for one in fields(Extent) if one.name in options})
+        extent = Extent.take(options)
         self.recording, *others = open_recordings(source, ReadOptions.of(options), self.read_report)
         if others:
             raise InputError(f"there are {1 + len(others)} recordings, and an array holds one; name one's files alone")

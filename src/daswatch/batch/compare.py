@@ -77,9 +77,9 @@ def compare(
             raise UsageError("--only and --harmless are for recordings, which need --labels")
         read = ReadReport()
         study = ClipStudy(_read_clips(source, read_options, read))
-    planned = plan_variants(settings, variants, study.settings)
+    planned = plan_variants(settings, variants, study.settings, study.inapplicable)
     if len(planned) == 1 and not variants and not set(study.usual) & set(settings):
-        planned = plan_variants({**settings, **study.usual}, None, study.settings)
+        planned = plan_variants({**settings, **study.usual}, None, study.settings, study.inapplicable)
     for variant in planned:
         study.describe(variant)  # wrong settings are refused before any work
 

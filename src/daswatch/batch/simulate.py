@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
+from inspect import signature
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from daswatch.datasets.tables import write_table
 from daswatch.errors import OutputError, UsageError
 from daswatch.files import PathLike, replacing
 from daswatch.io.formats.prodml import write_prodml
+from daswatch.io.read_options import unknown_option
 from daswatch.simulation.plan import plan_scene
 from daswatch.simulation.scene import Scene
 from daswatch.site.file import load_site
@@ -53,6 +55,9 @@ def simulate(
 
 def plan_scenes(seed: int, site: PathLike | None, fibre: str | None, **options: Any) -> dict[str | None, Scene]:
     """By the name of their fibre."""
+    known = [name for name in signature(plan_scene).parameters if name != "seed"]
+    if unknown := sorted(options.keys() - known):
+        raise unknown_option(unknown[0], known, "a scene")
     if site is not None:
         return plan_site(load_site(site), fibre, seed, **options)
     if fibre is not None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from difflib import get_close_matches
@@ -17,6 +17,15 @@ from daswatch.limits import MAX_LENGTH_M, MAX_RATE_HZ, MAX_SPACING_M, MIN_SPACIN
 
 AXES = ("time,channel", "channel,time")
 DIRECTIVES = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "z": r"(?:Z|[+-]\d\d:?\d\d)", "%": "%"}
+# How like an option a keyword must be to count as a slip. "rate" is 0.73 like rate_hz, and "stage" 0.6 like start.
+SLIP_LIKENESS = 0.7
+
+
+def unknown_option(name: str, known: Collection[str], purpose: str) -> UsageError:
+    """Make the error for a wrong keyword. It names the one of `known` that is near, or else all of them."""
+    near = get_close_matches(name, known, 1, SLIP_LIKENESS)
+    way_out = f"did you mean {near[0]}?" if near else f"those for {purpose} are {', '.join(known)}"
+    return UsageError(f"there is no option {name!r}; {way_out}")
 
 
 @dataclass(frozen=True)
@@ -64,9 +73,7 @@ class ReadOptions:
         """From a caller's keywords, which may have a slip in them."""
         flags = cls.flags()
         for name in keywords.keys() - flags.keys():
-            near = get_close_matches(name, flags, 1, 0.5)
-            way_out = f"did you mean {near[0]}?" if near else f"those for reading are {', '.join(flags)}"
-            raise UsageError(f"there is no option {name!r}; {way_out}")
+            raise unknown_option(name, flags, "reading")
         return cls(**keywords)
 
     def __post_init__(self) -> None:

@@ -22,6 +22,10 @@ PANELS_IN_A_ROW = 3
 LOG_RANGE = 10  # a setting whose values span this factor gets a logarithmic axis
 TITLE_WIDTH = 38  # characters that fit over a panel
 MAX_NUMBERED_CLASSES = 10  # a confusion matrix of more has no room for its numbers
+VALIDATION_TITLES = {
+    "clip": "Mean share of validation clips that are named wrongly",
+    "window": "Mean share of wrong outputs in validation, plus some cross-entropy",
+}
 STYLE = {
     "text.parse_math": False,
     "axes.spines.top": False,
@@ -81,7 +85,7 @@ def _scores(comparison: Comparison) -> Figure:
         for row, result in enumerate(results):
             estimate = result.estimate(measure)
             axes.plot(estimate.by_seed, np.full(len(estimate.by_seed), row + 0.2), ".", color="tab:grey", ms=4)
-            axes.errorbar(estimate.mean, row, xerr=estimate.half_interval, fmt="o", color="tab:blue", capsize=3)
+            axes.errorbar(estimate.mean, row, xerr=np.transpose([estimate.reach]), fmt="o", color="tab:blue", capsize=3)
         low, high = axes.get_xlim()
         axes.set(xlim=(max(low, -0.01), min(high, 1.01)), ylim=(len(results) - 0.5, -0.5), yticks=[])
         axes.grid(axis="x", alpha=0.3)
@@ -103,7 +107,7 @@ def _sweep(comparison: Comparison, results: Sequence[Result], setting: str) -> F
             axes.errorbar(
                 [result.variant.settings[setting] for result in line],
                 [estimate.mean for estimate in estimates],
-                [estimate.half_interval for estimate in estimates],
+                np.transpose([estimate.reach for estimate in estimates]),
                 marker="o",
                 markersize=4,
                 capsize=3,
@@ -114,7 +118,8 @@ def _sweep(comparison: Comparison, results: Sequence[Result], setting: str) -> F
             axes.minorticks_off()
         axes.set_xticks(values, [f"{100 * value:g}%" if setting == SHARE else f"{value:g}" for value in values])
         axes.set_xlabel("Share of the labels" if setting == SHARE else setting.replace("_", " ").capitalize())
-        axes.set_ylim(top=min(axes.get_ylim()[1], 1.005))
+        low, high = axes.get_ylim()
+        axes.set_ylim(max(low, -0.005), min(high, 1.005))
     if len(lines) > 1:
         _add_legend(figure, panels[0])
     figure.suptitle(f"Means with {_intervals(comparison)}")
@@ -152,7 +157,7 @@ def _roc(comparison: Comparison) -> Figure:
 
 
 def _curves(comparison: Comparison) -> Figure:
-    figure, panels = _panels(["Mean training loss", "Mean validation error"])
+    figure, panels = _panels(["Mean training loss", VALIDATION_TITLES[comparison.item]])
     for result in comparison.results:
         checks = result.pooled("curve")
         for column, axes in enumerate(panels, 1):

@@ -75,7 +75,8 @@ class Job:
 
     def prepare(self, folder: Path, progress: Progress) -> TrainingData:
         model = self.new_model()
-        site, validation = split(self.site.examples(model, folder, progress, to_learn=True))
+        examples = self.site.examples(model, folder, progress, to_learn=True)
+        site, validation = split(examples, self.site.copy_groups())
         if self.needs_background:
             check_negatives(model, site)
         simulated = simulated_examples(model, self.recipe.simulated_scenes, folder, progress)

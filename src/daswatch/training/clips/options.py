@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -127,6 +127,15 @@ class ClipOptions:
     def is_paper(self) -> bool:
         return self.architecture == "grt-paper"
 
+    @property
+    def is_grt(self) -> bool:
+        return self.architecture.startswith("grt")
+
+    @property
+    def denoiser_name(self) -> str:
+        """The denoiser that was asked for, or else the architecture's own."""
+        return self.denoiser or ("vmd-swttv" if self.is_paper else "none")
+
     def spec(self, clips: Sequence[Clip]) -> ClipSpec:
         """Fit the network to the clips. A window is the usual clip, or 2.5 s if that is less."""
         rate_hz = min(clip.rate_hz for clip in clips)
@@ -143,7 +152,7 @@ class ClipOptions:
         return replace(protocol, **self._given(names))
 
     def _spec(self, rate_hz: float, window_s: float) -> ClipSpec:
-        denoiser = self.denoiser or ("vmd-swttv" if self.is_paper else "none")
+        denoiser = self.denoiser_name
         rule = self.rule
         if rule is None and self.is_paper and "kurtosis" in signal.METHODS.get(denoiser, ()):
             rule = "kurtosis"
@@ -159,7 +168,7 @@ class ClipOptions:
 
     def _layout(self, window_s: float) -> GrtSpec | None:
         changes = self._given(LAYOUT_OPTIONS)
-        if not self.architecture.startswith("grt"):
+        if not self.is_grt:
             if changes:
                 raise UsageError(f"only a GRT has the option {', '.join(changes)}, and {self.architecture} is none")
             return None
@@ -173,3 +182,18 @@ class ClipOptions:
 
     def _given(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+
+def inapplicable_options(options: Mapping[str, Any]) -> set[str]:
+    """Name the options that mean nothing to the architecture or the denoiser that `options` choose."""
+    chosen = ClipOptions(options.get("architecture", ClipOptions.architecture), options.get("denoiser"))
+    names = set()
+    if not chosen.is_grt:
+        names.update(LAYOUT_OPTIONS)
+    rules = signal.METHODS.get(chosen.denoiser_name, ())
+    rule = options.get("rule")
+    # A rule that no denoiser has is left to those with rules, whose refusal lists the right ones.
+    is_known = any(rule in own for own in signal.METHODS.values())
+    if not rules or (is_known and rule not in rules):
+        names.add("rule")
+    return names

@@ -11,7 +11,8 @@ from scipy.special import betaincinv
 from daswatch.datasets.clips import Clip
 from daswatch.errors import InputError
 from daswatch.models.clip_model import ClipModel
-from daswatch.training.scoring.window_scores import BINS, GROUPS, RATES, bins_of, with_intervals
+from daswatch.training.data.copies import recording_groups
+from daswatch.training.scoring.window_scores import GROUPS, RANK_BINS, RATES, rank_bins, with_intervals
 
 CLIPS_AT_ONCE = 64  # bounds the memory that resampled clips take
 RECORDINGS_A_CLASS = 4  # with fewer, resampling whole recordings too often draws none of some class
@@ -52,7 +53,7 @@ def score_clips(model: ClipModel, clips: Sequence[Clip], scores: np.ndarray) -> 
     present = totals > 0
     several = present.sum() > 1
 
-    recordings = np.unique([clip.recording for clip in clips], return_inverse=True)[1]
+    recordings = recording_groups(clips)
     by_recording = recordings.max() + 1 >= RECORDINGS_A_CLASS * present.sum()
     groups = (recordings if by_recording else np.arange(len(clips))) % GROUPS
     unscored = [name for name, total in zip(model.classes, totals, strict=True) if not total]
@@ -88,12 +89,16 @@ def _against_rest(
     number: int, scores: np.ndarray, truth: np.ndarray, groups: np.ndarray, confusion: np.ndarray
 ) -> dict[str, Any]:
     """Give one class's rates, with their 95% intervals."""
-    best_other = np.delete(scores, number, axis=1).max(axis=1)
-    lead = scores[:, number] / (scores[:, number] + best_other)  # it is over a half if the class wins
     own = truth == number
-    counts = np.zeros((GROUPS, 2, BINS))
-    np.add.at(counts, (groups, own.astype(int), bins_of(lead)), 1)
-    rates = with_intervals(counts)
+    decisions = np.zeros((GROUPS, 2, 2))
+    np.add.at(decisions, (groups, own.astype(int), (scores.argmax(axis=1) == number).astype(int)), 1)
+    rates = with_intervals(decisions)
+
+    ranks = np.zeros((GROUPS, 2, RANK_BINS))
+    np.add.at(ranks, (groups, own.astype(int), rank_bins(scores[:, number])), 1)
+    by_rank = with_intervals(ranks)
+    rates["auc"] = by_rank["auc"]
+    rates["auc_interval"] = by_rank["auc_interval"]
 
     hits = confusion[number, number]
     named = confusion[:, number].sum()

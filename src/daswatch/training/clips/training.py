@@ -22,6 +22,7 @@ from daswatch.training.clips.augmentation import Augmentation
 from daswatch.training.clips.batches import Batches
 from daswatch.training.clips.options import OURS, ClipOptions
 from daswatch.training.clips.scores import class_numbers, judge, score_clips
+from daswatch.training.data.copies import recording_groups
 from daswatch.training.fitting.loop import History, Loop, Schedule
 
 VALIDATION_SHARE = 0.2
@@ -37,11 +38,11 @@ def split_clips(clips: Sequence[Clip], seed: int) -> tuple[list[Clip], list[Clip
     """
     totals = Counter(clip.label for clip in clips)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    homes: dict[str, set[str]] = defaultdict(set)
-    for clip in clips:
+    members: dict[int, set[str]] = defaultdict(set)
+    for clip, group in zip(clips, recording_groups(clips), strict=True):
         counts[clip.recording][clip.label] += 1
-        homes[clip.fingerprint].add(clip.recording)
-    copied = {recording for shared in homes.values() if len(shared) > 1 for recording in shared}
+        members[group].add(clip.recording)
+    copied = {recording for shared in members.values() if len(shared) > 1 for recording in shared}
 
     held = set()
     taken = Counter[str]()
@@ -78,7 +79,7 @@ def train_clips(
         "protocol": asdict(options.protocol()),
         "history": asdict(history),
         "rate_hz": clips[0].rate_hz,
-        "fingerprints": sorted(clip.fingerprint for clip in clips),
+        "fingerprints": sorted(clip.fingerprint for clip in kept),
     }
     return replace(model, trained_on=trained_on, scores=scores), scored
 

@@ -6,17 +6,19 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from daswatch.datasets.clips import Clip
 from daswatch.errors import InputError
 from daswatch.models.devices import choose_device
-from daswatch.training.clips.options import ClipOptions
+from daswatch.training.clips.options import ClipOptions, inapplicable_options
 from daswatch.training.clips.scores import judge
 from daswatch.training.clips.training import fit_clips, split_clips
 from daswatch.training.comparison.runs import Fold, Outcome, curve_of
 from daswatch.training.comparison.variants import Variant
+from daswatch.training.data.copies import recording_groups
 from daswatch.training.data.windows import share_of_each
 
 # The paper's own network is left to be asked for, since it takes hours on a CPU.
@@ -27,7 +29,10 @@ class ClipStudy:
     """Labelled clips, each of which knows its recording."""
 
     item = "clip"
-    advice = "clips in one subfolder, or whose names differ only in the number at their end, are one recording"
+    advice = (
+        "clips in one subfolder, or whose names differ only in the number at their end, are one recording, "
+        "and so are recordings that hold copies of one clip"
+    )
 
     def __init__(self, clips: Sequence[Clip]) -> None:
         self.settings: Collection[str] = {field.name for field in fields(ClipOptions)} - {"seed"}
@@ -37,10 +42,11 @@ class ClipStudy:
         if len(self.classes) < 2:
             raise InputError(f"there is only the class {self.classes[0]!r}; a comparison needs two or more")
         self.truth = np.array([self.classes.index(clip.label) for clip in clips])
-        self.recordings = np.unique([clip.recording for clip in clips], return_inverse=True)[1]
+        self.recordings = recording_groups(clips)
 
     def identity(self) -> object:
-        return [(clip.fingerprint, clip.label, clip.recording, clip.rate_hz) for clip in self.clips]
+        clips = [(clip.fingerprint, clip.label, clip.recording, clip.rate_hz) for clip in self.clips]
+        return [clips, self.recordings.tolist()]
 
     def work_in(self, folder: Path) -> None:
         """The clips are in memory, so the runs share nothing on disk."""
@@ -49,6 +55,9 @@ class ClipStudy:
         counts = np.zeros((self.recordings.max() + 1, len(self.classes)), int)
         np.add.at(counts, (self.recordings, self.truth), 1)
         return counts
+
+    def inapplicable(self, options: Mapping[str, Any]) -> Collection[str]:
+        return inapplicable_options(options)
 
     def describe(self, variant: Variant) -> object:
         options = ClipOptions(**variant.options)

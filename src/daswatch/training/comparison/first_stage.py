@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from itertools import batched
+from itertools import batched, compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,12 +51,16 @@ class FirstStageStudy:
     """Of the labelled classes it learns those in `only`, or all. The others count as background."""
 
     item = "window"
-    advice = "files of one layout that follow one another within five minutes are one recording"
+    advice = (
+        "files of one layout that follow one another within five minutes are one recording, "
+        "and so are copies of the same samples"
+    )
 
     def __init__(self, site: SiteData, only: Collection[str], harmless: Collection[str], progress: Progress) -> None:
         self.settings: Collection[str] = {field.name for field in fields(Options)} - NOT_VARIED
         self.usual: Mapping[str, Sequence[str]] = {"method": METHODS}
         self.site = site
+        self.copy_groups = site.copy_groups()
         self.harmless = harmless
         self.progress = progress
         listed = {label.label for label in site.all_labels} - {BACKGROUND}
@@ -74,15 +79,26 @@ class FirstStageStudy:
 
     def identity(self) -> object:
         labels = [[replace(label, file="") for label in own] for own in self.site.labels.values()]
-        return [self.site.describe(), labels, self.reference.classes]
+        return [self.site.describe(), labels, self.reference.classes, list(self.copy_groups.values())]
 
     def work_in(self, folder: Path) -> None:
         self.folder = folder
 
     def counts(self) -> np.ndarray:
-        counts = np.zeros((len(self._test_windows.examples), len(self.classes)), int)
-        np.add.at(counts, (self._test_windows.spots["example"], self._truth(self._test_windows)), 1)
+        windows = self._test_windows
+        counts = np.zeros((self._recordings.max() + 1, len(self.classes)), int)
+        np.add.at(counts, (self._recordings[windows.spots["example"]], self._truth(windows)), 1)
         return counts
+
+    def inapplicable(self, options: Mapping[str, Any]) -> Collection[str]:
+        names = set()
+        if options.get("recipe") != "paper":
+            names |= {"plateau_factor", "patience"}
+        elif options.get("simulated_scenes"):
+            names.add("simulated_scenes")
+        if options.get("preset", "default") != "default" and options.get("start_from") != SCRATCH:
+            names.add("start_from")
+        return names
 
     def describe(self, variant: Variant) -> object:
         plan = self._plan(variant)
@@ -95,12 +111,14 @@ class FirstStageStudy:
         data = self._training_data(plan, variant.share, fold, scratch)
         history = fit(model, data, plan.recipe, fold.seed, choose_device(plan.options.device), scratch, progress)
         windows = self._test_windows
-        windows = replace(windows, spots=windows.spots[np.isin(windows.spots["example"], fold.tested)])
+        recordings = self._recordings[windows.spots["example"]]
+        is_tested = np.isin(recordings, fold.tested)
+        windows = replace(windows, spots=windows.spots[is_tested])
         scores, psnr_db = self._judge(model, windows, plan.recipe.reconstructs)
         # As in `evaluate`, a threat that scores over a half comes before any harmless class.
         is_threat = np.array([*(kind.threat for kind in self.reference.classes), False])
         return Outcome(
-            recordings=windows.spots["example"],
+            recordings=recordings[is_tested],
             truth=self._truth(windows),
             said=(scores + is_threat * (scores >= 0.5)).argmax(axis=1),
             scores=scores,
@@ -131,12 +149,12 @@ class FirstStageStudy:
 
     def _training_data(self, plan: Plan, share: float, fold: Fold, scratch: Path) -> TrainingData:
         """The recordings that are not tested, split as `train` splits them. Both sides keep `share` of their labels."""
-        untested = [one for number, one in enumerate(self._test_windows.examples) if number not in fold.tested]
+        untested = list(compress(self._test_windows.examples, ~np.isin(self._recordings, fold.tested)))
         by_recording = {example.recording: example for example in self._examples_for(plan.model, to_learn=True)}
         rng = np.random.default_rng(fold.seed)
         windows = []
         examples = []
-        for number, parts in enumerate(split(untested)):
+        for number, parts in enumerate(split(untested, self.copy_groups)):
             own = [self._as_learnt(by_recording[part.recording].part(part.first, part.stop)) for part in parts]
             windows.append(Windows.choose(self.reference, parts).with_share(share, rng).moved_to(plan.model, own))
             if share < 1:
@@ -170,6 +188,11 @@ class FirstStageStudy:
     @cached_property
     def _test_windows(self) -> Windows:
         return Windows.choose(self.reference, self._examples_for(self.reference, to_learn=False)).labelled()
+
+    @cached_property
+    def _recordings(self) -> np.ndarray:
+        """The number by which the folds know each example's recording, [example]. Copies have the same number."""
+        return np.array([self.copy_groups[one.recording] for one in self._test_windows.examples if one.recording])
 
     def _truth(self, windows: Windows) -> np.ndarray:
         return np.array([self.classes.index(name) for name in windows.names()], int)

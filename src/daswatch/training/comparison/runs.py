@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -65,7 +65,7 @@ class Outcome:
 
 
 class Study(Protocol):
-    """Labelled data of one kind, and the way to train and test on it."""
+    """Labelled data of one kind, and the way to train and test on it. It counts copies as one recording."""
 
     item: str  # "window" or "clip"
     advice: str  # says what counts as one recording
@@ -81,6 +81,9 @@ class Study(Protocol):
 
     def counts(self) -> np.ndarray:
         """How many test items there are, [recording, class]."""
+
+    def inapplicable(self, options: Mapping[str, Any]) -> Collection[str]:
+        """The names of the settings that a variant with these `options` cannot take."""
 
     def describe(self, variant: Variant) -> object:
         """All that a variant's outcomes depend on besides the data and the fold. It refuses wrong settings."""

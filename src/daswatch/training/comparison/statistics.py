@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from scipy import stats
 
 from daswatch.training.comparison.runs import Outcome
 from daswatch.training.comparison.variants import Variant
-from daswatch.training.scoring.window_scores import BINS, bins_of, rates
+from daswatch.training.scoring.window_scores import RANK_BINS, rank_bins, rates
 
 MEASURES = {"accuracy": "Accuracy", "f1": "F1", "auc": "AUC"}
 UNSEEN_ERRORS = 3  # the rule of three: a test with no error still allows so many, so no interval is narrower
@@ -24,24 +25,44 @@ MAX_GROUPS = 50  # more recordings than this are left out of the jackknife a gro
 class Estimate:
     """A measure for each seed: `by_seed[seed]`, and `left_out[seed, group]` with each group of recordings left out.
 
-    `items` is how many windows or clips each seed tested.
+    `items` is how many windows or clips each seed tested. The measure cannot lie outside `lowest` to `highest`.
     """
 
     by_seed: np.ndarray
     left_out: np.ndarray
     items: int
+    lowest: float = -math.inf
+    highest: float = math.inf
 
     def __sub__(self, other: Estimate) -> Estimate:
         """The paired difference, in which whatever a seed or a recording does to both alike cancels."""
-        return Estimate(self.by_seed - other.by_seed, self.left_out - other.left_out, self.items)
+        return Estimate(
+            self.by_seed - other.by_seed,
+            self.left_out - other.left_out,
+            self.items,
+            lowest=self.lowest - other.highest,
+            highest=self.highest - other.lowest,
+        )
 
     @property
     def mean(self) -> float:
         return float(self.by_seed.mean())
 
     @property
+    def reach(self) -> tuple[float, float]:
+        """How far the 95% interval reaches below and above the mean, where it is cut at the measure's limits."""
+        below = min(self.half_interval, self.mean - self.lowest)
+        above = min(self.half_interval, self.highest - self.mean)
+        return below, above
+
+    @property
     def half_interval(self) -> float:
-        """Half of the 95% interval of the mean.
+        """Half of the 95% interval of the mean, and no more than it takes to cover all that the measure can be."""
+        return min(self._student_half_interval, max(self.mean - self.lowest, self.highest - self.mean))
+
+    @property
+    def _student_half_interval(self) -> float:
+        """Half of the 95% interval of the mean, whatever the measure's limits are.
 
         The variance between seeds is added to the jackknife's between recordings. Both come from few values, so the
         factor is Student's, with Welch and Satterthwaite's degrees of freedom.
@@ -98,11 +119,13 @@ class Result:
 
     @cached_property
     def histograms(self) -> np.ndarray:
-        """Counts of each class's scores, [seed, group, class, (absent, present), bin]."""
-        counts = self._zeros(2, BINS)
+        """Counts of each class's scores, [seed, group, class, (absent, present), bin], by their rank in the seed."""
+        counts = self._zeros(2, RANK_BINS)
+        seeds, groups = self._cells
         truth = self.pooled("truth")
         for number, scores in enumerate(self.pooled("scores").T):
-            np.add.at(counts[:, :, number], (*self._cells, (truth == number).astype(int), bins_of(scores)), 1)
+            bins = np.concatenate([rank_bins(scores[seeds == seed]) for seed in range(len(self.outcomes))])
+            np.add.at(counts[:, :, number], (seeds, groups, (truth == number).astype(int), bins), 1)
         return counts
 
     def estimate(self, measure: str) -> Estimate:
@@ -110,7 +133,7 @@ class Result:
         counts = self.histograms if measure == "auc" else self.confusion
         whole = counts.sum(axis=1)
         left_out = _measure(measure, whole[:, None] - counts)
-        return Estimate(_measure(measure, whole), left_out, items=int(self.confusion[0].sum()))
+        return Estimate(_measure(measure, whole), left_out, items=int(self.confusion[0].sum()), lowest=0, highest=1)
 
     def by_class(self) -> dict[str, np.ndarray]:
         """Precision, recall, F1 and AUC, each [class], from the counts of all seeds together."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from numbers import Real
@@ -15,6 +15,8 @@ SHARE = "share"
 LIST_VALUED = ("bands", "branches")  # one value of these is itself a list, so only named variants can vary them
 SELF_NAMING = ("method", "architecture")  # their values need no word before them
 MAX_VARIANTS = 60  # more would be unreadable in a plot, and is a search, which is the job of tune
+
+Inapplicable = Callable[[Mapping[str, Any]], Collection[str]]  # names the settings that some options cannot take
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,32 @@ class Variant:
         parts = [_worded(name, self.settings[name]) for name in self.varied if name != setting]
         return ", ".join(filter(None, [self.title, *parts]))
 
+    def has(self, name: str, value: Any) -> bool:
+        return name in self.settings and (self.settings[name] is value or self.settings[name] == value)
+
+    def includes(self, other: Variant) -> bool:
+        """Whether it has the title of `other`, and all of its settings."""
+        return self.title == other.title and all(self.has(name, value) for name, value in other.settings.items())
+
+    def without(self, names: Collection[str]) -> Variant:
+        """The same variant, less some settings."""
+        settings = {name: value for name, value in self.settings.items() if name not in names}
+        return Variant(self.title, settings, tuple(name for name in self.varied if name not in names))
+
 
 def plan_variants(
-    settings: Mapping[str, Any], named: Mapping[str, Mapping[str, Any]] | None, known: Collection[str]
+    settings: Mapping[str, Any],
+    named: Mapping[str, Mapping[str, Any]] | None,
+    known: Collection[str],
+    inapplicable: Inapplicable = lambda options: (),
 ) -> list[Variant]:
-    """Every combination of the settings that are lists, for each of the `named` variants."""
+    """Every combination of the settings that are lists, for each of the `named` variants.
+
+    A setting that only some of them can take is left out of the others.
+    """
     variants = []
-    for title, own in (named or {"": {}}).items():
+    named = named or {"": {}}
+    for title, own in named.items():
         merged = {**settings, **own}
         if unknown := sorted(set(merged) - {*known, SHARE}):
             raise UsageError(f"this comparison has no setting {', '.join(unknown)}; it has {', '.join(sorted(known))}")
@@ -62,7 +83,36 @@ def plan_variants(
     names = [variant.name for variant in variants]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise UsageError(f"the variant {repeated[0]!r} is given twice")
-    return variants
+    return _where_applicable(variants, named, inapplicable)
+
+
+def _where_applicable(
+    variants: Sequence[Variant], named: Mapping[str, Mapping[str, Any]], inapplicable: Inapplicable
+) -> list[Variant]:
+    """Take from each variant the settings that are meant for others, and drop it if it then adds nothing.
+
+    A value that no variant can take stays, so that it is refused with its reason.
+    """
+    barred = [set(inapplicable(variant.options)) for variant in variants]
+
+    def is_for_another(variant: Variant, name: str) -> bool:
+        is_own = name in named[variant.title]
+        return any(
+            name not in names and other.has(name, variant.settings[name])
+            for other, names in zip(variants, barred, strict=True)
+            if other.title == variant.title or not is_own
+        )
+
+    trimmed = [
+        variant.without([name for name in names & set(variant.settings) if is_for_another(variant, name)])
+        for variant, names in zip(variants, barred, strict=True)
+    ]
+    kept: list[Variant] = []
+    for variant in trimmed:
+        has_fuller_twin = any(other.includes(variant) and not variant.includes(other) for other in trimmed)
+        if not has_fuller_twin and not any(other.includes(variant) for other in kept):
+            kept.append(variant)
+    return kept
 
 
 def _choices(name: str, value: Any) -> list[Any]:

@@ -30,6 +30,7 @@ from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
 from daswatch.io.tables.grid import read_table
 from daswatch.models.model import Model
+from daswatch.training.data.copies import group_copies
 from daswatch.training.data.examples import Example, is_stored
 from daswatch.training.data.lessons import site_lessons
 from daswatch.types import Block, Label, Progress, iso
@@ -123,6 +124,11 @@ class SiteData:
         if not any(example.labels for example in examples):
             self.read_report.raise_problems()
         return examples
+
+    def copy_groups(self) -> dict[Recording, int]:
+        """Give each recording the number of its group. Recordings that share samples are in one group."""
+        groups = group_copies([_fingerprints(recording) for recording in self.labels])
+        return dict(zip(self.labels, groups.tolist(), strict=True))
 
     def describe(self) -> list[dict[str, Any]]:
         """Enough to know these recordings again, even renamed."""

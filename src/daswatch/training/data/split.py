@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from daswatch.features.grid import ROW_S
+from daswatch.io.recordings import Recording
 from daswatch.training.data.examples import Example
 from daswatch.types import BACKGROUND
 
@@ -17,10 +18,11 @@ MIN_ROWS = 160
 Split = tuple[list[Example], list[Example]]
 
 
-def split(examples: Sequence[Example]) -> Split:
+def split(examples: Sequence[Example], copy_groups: Mapping[Recording, int] | None = None) -> Split:
     """Training and validation examples that share no sample.
 
     Of the possible splits, the best leaves most of every class to train on, and holds out some of each.
+    `copy_groups` says which recordings share samples. Copies of a validation recording are left out of training.
     """
     labelled = [example for example in examples if example.labels]
     splits: list[Split] = []
@@ -31,8 +33,18 @@ def split(examples: Sequence[Example]) -> Split:
             splits.append(([example for example in examples if example not in held], held))
     for example in sorted(labelled, key=lambda example: -example.area)[:MIN_RECORDINGS]:
         splits += _by_time(example, [other for other in examples if other is not example])
+    if copy_groups:
+        splits = [_without_copies(one, copy_groups) for one in splits]
     whole = _seconds(examples)
     return min(splits, key=lambda one: _fault(one, whole), default=(list(examples), []))
+
+
+def _without_copies(candidate: Split, copy_groups: Mapping[Recording, int]) -> Split:
+    kept, held = candidate
+    held_recordings = {example.recording for example in held if example.recording}
+    held_groups = {copy_groups[recording] for recording in held_recordings}
+    copies = {recording for recording, group in copy_groups.items() if group in held_groups} - held_recordings
+    return [example for example in kept if example.recording not in copies], held
 
 
 def _by_time(example: Example, others: list[Example]) -> list[Split]:

@@ -56,7 +56,10 @@ class Validation:
 
     @torch.no_grad()
     def error(self) -> float:
-        """The share of labelled windows that are judged wrongly, plus a little cross-entropy."""
+        """The share of labelled outputs that are on the wrong side of 0.5, plus a little cross-entropy.
+
+        A window has an output for each class, so that share is 1 - accuracy only if there is one output.
+        """
         logits = torch.cat([self.model.network(levels) for levels, _ in self.batches])
         targets = with_any_threat(torch.cat([targets for _, targets in self.batches]), self.model)
         clear = (targets == 0) | (targets == 1)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.stats import rankdata
 
 from daswatch.datasets.targets import FULL, UNLABELLED
 from daswatch.models.model import Model
 from daswatch.types import BACKGROUND
 
-BINS = 160  # of the logit, from -16 to 16
+BINS = 1600  # of the logit, from -16 to 16; each is 0.02 wide, and a class's counts take 6 MB
+RANK_BINS = 400  # scores that share a bin count as tied, which moves an AUC by about 1 / 800 at most
 GROUPS = 251
 BLOCK_S = 30.0
 BLOCK_M = 200.0
@@ -20,11 +22,15 @@ RATES = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "
 
 
 def rates(counts: np.ndarray) -> dict[str, np.ndarray]:
-    """From `counts[..., (absent, present), bin]`, deciding at a score of 0.5. NaN where a rate is undefined."""
+    """From `counts[..., (absent, present), bin]`. NaN where a rate is undefined.
+
+    The AUC needs only that the bins rise with the score. The other rates take the upper half as saying present.
+    """
+    middle = counts.shape[-1] // 2
     absent = counts[..., 0, :]
     present = counts[..., 1, :]
-    false = absent[..., BINS // 2 :].sum(-1)
-    true = present[..., BINS // 2 :].sum(-1)
+    false = absent[..., middle:].sum(-1)
+    true = present[..., middle:].sum(-1)
     negatives = absent.sum(-1)
     positives = present.sum(-1)
     with np.errstate(invalid="ignore"):
@@ -37,7 +43,13 @@ def rates(counts: np.ndarray) -> dict[str, np.ndarray]:
         }
 
 
+def rank_bins(scores: np.ndarray) -> np.ndarray:
+    """Give each score one of `RANK_BINS` bins, which hold equal shares of the scores however narrow their range is."""
+    return ((rankdata(scores) - 0.5) * RANK_BINS / len(scores)).astype(np.int64)
+
+
 def bins_of(scores: np.ndarray) -> np.ndarray:
+    """Give each score one of `BINS` fixed bins. They are for scores that come a part at a time, and have no ranks."""
     with np.errstate(divide="ignore"):
         return np.clip(np.log(scores / (1 - scores)) * (BINS / 32) + BINS / 2, 0, BINS - 1).astype(np.int64)
 
