@@ -113,16 +113,16 @@ def naive(time_s):
 @pytest.mark.parametrize(
     "label",
     [
-        Label("digging", naive(3610), naive(3620), 1.125, 1.125),
-        Label("digging", at(10), at(20), np.float32(1.125), None, np.int64(8)),
-        Label("digging", np.datetime64(naive(10), "ns"), np.datetime64(naive(20), "s"), 1.125, np.nan, np.nan),
-        Label(np.str_("digging"), "2026-03-14T09:00:10Z", "2026-03-14 10:00:20", 1.125, 1.125),
-        Label("digging", 10, np.float32(20), 1.125, 1.125, file=Path("a.h5")),
-        Label("digging", timedelta(seconds=10), np.timedelta64(20_000, "ms"), 1.125, 1.125, file=None),
+        Label("digging", naive(3610), naive(3620), 12.5, 12.5),
+        Label("digging", at(10), at(20), np.float32(12.5), None, np.int64(8)),
+        Label("digging", np.datetime64(naive(10), "ns"), np.datetime64(naive(20), "s"), 12.5, np.nan, np.nan),
+        Label(np.str_("digging"), "2026-03-14T09:00:10Z", "2026-03-14 10:00:20", 12.5, 12.5),
+        Label("digging", 10, np.float32(20), 12.5, 12.5, file=Path("a.h5")),
+        Label("digging", timedelta(seconds=10), np.timedelta64(20_000, "ms"), 12.5, 12.5, file=None),
     ],
 )
 def test_a_list_of_labels_reads_as_its_table_does(label, site, tmp_path):
-    wanted = [("digging", at(10), at(20), 1.125, 1.125)]
+    wanted = [("digging", at(10), at(20), 12.5, 12.5)]
     assert placed(site, [label], timezone="Europe/Berlin") == wanted
     daswatch.write_table(tmp_path / "labels.csv", [label])
     assert placed(site, tmp_path / "labels.csv", timezone="Europe/Berlin") == wanted
