@@ -187,7 +187,7 @@ class ClipOptions:
 def inapplicable_options(options: Mapping[str, Any]) -> set[str]:
     """Name the options that mean nothing to the architecture or the denoiser that `options` choose."""
     chosen = ClipOptions(options.get("architecture", ClipOptions.architecture), options.get("denoiser"))
-    names = set()
+    names: set[str] = set()
     if not chosen.is_grt:
         names.update(LAYOUT_OPTIONS)
     rules = signal.METHODS.get(chosen.denoiser_name, ())
