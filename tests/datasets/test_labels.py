@@ -101,6 +101,11 @@ def test_a_written_table_reads_back_and_holds_no_formula(name, site):
     assert name.endswith("jsonl") or "'=b.h5,'=sum(a1)" in (site[0] / name).read_text()
 
 
+def test_a_written_position_with_three_decimals_is_not_taken_for_thousands(site):
+    daswatch.write_table(site[0] / "labels.csv", [Label("digging", at(10), at(20), 1.125, 12.375)])
+    assert read(site, None, "labels.csv") == [("digging", at(10), at(20), 1.125, 12.375)]
+
+
 def placed(site, labels, **read_options):
     found = SiteData.open([site[0] / "a.h5", site[0] / "=b.h5"], labels, ReadOptions(**read_options)).all_labels
     return [(one.label, one.start, one.end, one.position_m, one.end_position_m) for one in found]

@@ -12,6 +12,7 @@ from typing import Any
 
 from daswatch.errors import UsageError
 from daswatch.files import check_writable, replacing
+from daswatch.io.tables.numbers import GROUPED
 from daswatch.io.tables.sheets import FORMULA_STARTS
 
 Rows = Iterable[Mapping[str, Any]]
@@ -47,7 +48,14 @@ def write_text(path: Path, parts: Iterable[str]) -> None:
 
 def csv_text(columns: Sequence[str], rows: Rows) -> Iterator[str]:
     """A header and the rows, in parts, with users' text kept from being run as a formula."""
-    return delimited(chain([columns], ([as_text(row.get(column)) for column in columns] for row in rows)))
+    return delimited(chain([columns], ([_plain(row.get(column)) for column in columns] for row in rows)))
+
+
+def _plain(cell: object) -> object:
+    """1.125 is written as 1.1250, so that no reader can take its point for a thousands mark."""
+    if isinstance(cell, float) and GROUPED.fullmatch(str(cell)):
+        return f"{cell:.4f}"
+    return as_text(cell)
 
 
 def delimited(lines: Iterable[Sequence[Any]], delimiter: str = ",") -> Iterator[str]:
