@@ -81,8 +81,9 @@ def console(start, tmp_path, recording):
         yield console
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """While Playwright is open its event loop runs in this thread, and no other test could call `asyncio.run`."""
     if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
