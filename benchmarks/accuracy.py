@@ -5,12 +5,11 @@ python benchmarks/accuracy.py [PART...] [--model DIR]
 
 import argparse
 import os
+import sys
 from collections import Counter
-from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 import daswatch
 from daswatch.simulation import trials
@@ -19,10 +18,13 @@ from daswatch.simulation.corpus import HELD_OUT, trial_scene
 from daswatch.simulation.scene import add_threats
 from daswatch.simulation.threats import plan_threats
 from daswatch.training.scoring.event_scores import EventScores, describe, score_events
-from daswatch.types import NAMED_THREATS, THREATS, VEHICLE, Label
+from daswatch.types import NAMED_THREATS, THREATS, VEHICLE
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from helpers import STREET, real_passes
+from street_grids import scores_on_every_grid
 
 SAMPLES = Path(os.environ.get("DASWATCH_SAMPLES", Path(__file__).parents[2] / "shared" / "data"))
-STREET = {"rate_hz": 625, "spacing_m": 5.1065, "name_time": "%H%M%S", "start": datetime(2024, 5, 7, tzinfo=UTC)}
 FIRST_SEED = 700_000  # nothing was trained or tuned on seeds from here on
 SITES = 40  # for each of the smaller questions
 
@@ -110,13 +112,8 @@ def long_machinery(model):
     print(f"Twelve minutes of machinery is one event over nine tenths of that time on {whole} of 30 sites", flush=True)
 
 
-def real_passes():
-    table = pd.read_csv(SAMPLES / "street-walkers.csv", parse_dates=["start", "end"])
-    return [Label("footsteps", row.start, row.end, row.position_m, row.position_m) for row in table.itertuples()]
-
-
 def show_passes(events):
-    scores = score_events(events, real_passes(), THREATS, 0)
+    scores = score_events(events, real_passes(SAMPLES), THREATS, 0)
     print(f"  {dict(Counter(event.label for event in events))}")
     print(f"  real passes named footsteps: {[outcome.named for outcome in scores.outcomes]}")
     for event in scores.nuisances:
@@ -128,6 +125,9 @@ def street(model):
         return
     print("The real street")
     show_passes(daswatch.detect(SAMPLES / "street", model, **STREET))
+    shifted = scores_on_every_grid(SAMPLES, model)
+    named = sum(outcome.named for outcome in shifted.outcomes)
+    print(f"  on eight grids: {named} of {len(shifted.outcomes)} passes, and {len(shifted.nuisances)} false events")
     block = daswatch.read(SAMPLES / "street", rate_hz=625, spacing_m=5.1065)
     outcomes = []
     for seed in range(200, 212):

@@ -27,7 +27,7 @@ def blows():
 
 def walkers():
     street = daswatch.read(SAMPLES / "street", **STREET)
-    real = [asdict(gait_of(street, label)) for label in real_passes()]
+    real = [asdict(gait_of(street, label)) for label in real_passes(SAMPLES)]
     simulated = []
     for seed in range(200):
         scene = trials.one_threat(seed, "crossing", (3, 15))

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from helpers import STREET, noise, real_passes, threats
 from scipy.stats import poisson
+from street_grids import scores_on_every_grid
 
 import daswatch
 from daswatch.simulation import trials
@@ -113,9 +114,15 @@ def test_loud_steady_channels_raise_no_threat(samples):
 def test_the_real_street_has_walkers_and_traffic_and_nothing_else(samples):
     events = daswatch.detect(samples / "street", **STREET)
     scores = score_events(events, real_passes(samples), THREATS, 0)
-    assert sum(outcome.named for outcome in scores.outcomes) >= 3 and len(scores.nuisances) <= 1
+    assert sum(outcome.named for outcome in scores.outcomes) >= 3
     assert {event.label for event in events} == {"footsteps", "vehicle"}
     assert 60 < sum(event.label == "vehicle" for event in events) < 140
+
+
+def test_the_real_street_gives_few_false_events_however_it_lies_on_the_grid(samples):
+    scores = scores_on_every_grid(samples)
+    assert sum(outcome.named for outcome in scores.outcomes) >= 20  # of 32
+    assert len(scores.nuisances) <= 12 and {event.label for event in scores.nuisances} <= {"footsteps"}
 
 
 def test_threats_added_to_the_real_street_are_found(samples):
