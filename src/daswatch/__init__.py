@@ -5,6 +5,7 @@ Names load when first used, so that importing daswatch does not import torch or 
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -38,6 +39,9 @@ if TYPE_CHECKING:
     from daswatch.types import Block, Event, Label
 
 __version__ = "0.1.0"
+
+# By default OpenMP's idle threads spin. Two detectors on the same cores then each take 16 times as long.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 _HOMES = {
     "Block": "types",

@@ -28,6 +28,13 @@ def test_help_imports_nothing_heavy():
     )
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads what GNU OpenMP says")
+def test_idle_threads_leave_the_cores_to_other_programs():
+    env = {name: value for name, value in os.environ.items() if "OMP_" not in name} | {"OMP_DISPLAY_ENV": "verbose"}
+    command = [sys.executable, "-c", "import daswatch, torch"]
+    assert "GOMP_SPINCOUNT = '0'" in subprocess.run(command, capture_output=True, text=True, check=True, env=env).stderr
+
+
 def test_every_public_name_loads():
     assert all(getattr(daswatch, name) is not None for name in daswatch.__all__)
 

@@ -51,7 +51,6 @@ def monitor(
     if report and not check:
         raise UsageError("--report needs --check")
     os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")  # a reader's lock would make the interrogator's write fail
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # between blocks, idle threads must leave the cores to others
     if platform.libc_ver()[0] == "glibc":
         # With a heap for each thread, the samples that pass between them leave a gigabyte unused at 100 km.
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
