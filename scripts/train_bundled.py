@@ -72,6 +72,7 @@ class Run:
     batch: int
     shares_from: dict
     most_scenes: int | None = None  # of each kind; a short run has no use for more
+    own_share: float = 1.0  # the rest of each final weight is what the run started with
 
 
 ALL_KINDS = {
@@ -92,7 +93,12 @@ RUNS = {
     ),
     "all_kinds": Run(Schedule(105_000, 0.0025, checks=105), batch=2, shares_from={0: ALL_KINDS}),
     "nuisances": Run(
-        Schedule(20_000, 0.0012, checks=20), batch=2, shares_from={0: ALL_KINDS | NUISANCES}, most_scenes=300
+        Schedule(20_000, 0.0012, checks=20),
+        batch=2,
+        shares_from={0: ALL_KINDS | NUISANCES},
+        most_scenes=300,
+        # On tuning sites, a share of 1 raised as many nuisances, and missed more rollers, breakers and drills.
+        own_share=0.75,
     ),
 }
 SECOND = "second"
@@ -227,7 +233,10 @@ def untrained():
 def with_first_stage(model, names, device, work):
     for name in names:
         corpora = corpora_of(model, RUNS[name], name, work)
+        start = {key: value.clone() for key, value in model.network.state_dict().items()}
         print(name, fit(model, RUNS[name], corpora, device, work / f"{name}.safetensors").loss, flush=True)
+        for key, value in model.network.state_dict().items():
+            value.lerp_(start[key], 1 - RUNS[name].own_share)
     curve = assess(model, simulate(model, trial_scene, VALIDATION_SEEDS, work)).curve
     for evidence, scores in curve.items():
         print(evidence, scores.summary())
@@ -236,7 +245,7 @@ def with_first_stage(model, names, device, work):
         "script": "scripts/train_bundled.py",
         "seed": SEED,
         "scenes": sum(map(len, SCENES.values())),
-        "schedules": [asdict(run.schedule) | {"batch": run.batch} for run in RUNS.values()],
+        "schedules": [asdict(run.schedule) | {"batch": run.batch, "own_share": run.own_share} for run in RUNS.values()],
     }
     scores = {
         "on": f"{len(VALIDATION_SEEDS)} simulated sites held out for validation",
