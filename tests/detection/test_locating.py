@@ -150,12 +150,13 @@ def offset_in(events, place_m):
 
 
 def test_work_on_unseen_sites_is_located():
+    """Four in five are. With fewer sites, chance alone would often give under this bound of 71%."""
     right = 0
-    for seed in SEEDS:
+    for seed in range(SEEDS.start, SEEDS.start + 72):
         scene = trials.work_aside(seed)
         threat = scene.staged[0].threat
         right += is_right(offset_in(daswatch.detect(join_blocks(scene.blocks())), threat.position_m), threat.offset_m)
-    assert right >= 17
+    assert right >= 51
 
 
 def test_real_blows_are_located(samples):
