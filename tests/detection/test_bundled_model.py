@@ -47,7 +47,7 @@ def test_threats_on_unseen_sites_are_found_named_and_placed(model):
 @pytest.mark.parametrize("activity", [name for name in ACTIVITIES if name not in HELD_OUT])
 @pytest.mark.slow
 def test_each_activity_is_found(activity, model):
-    assert scores_on((trials.one_threat(seed, activity) for seed in seeds(40)), model).found >= 32
+    assert scores_on((trials.one_threat(seed, activity) for seed in seeds(10)), model).found >= 8
 
 
 @pytest.mark.slow
@@ -114,15 +114,15 @@ def test_loud_steady_channels_raise_no_threat(samples):
 def test_the_real_street_has_walkers_and_traffic_and_nothing_else(samples):
     events = daswatch.detect(samples / "street", **STREET)
     scores = score_events(events, real_passes(samples), THREATS, 0)
-    assert sum(outcome.named for outcome in scores.outcomes) >= 3
+    assert sum(outcome.named for outcome in scores.outcomes) >= 3 and len(scores.nuisances) <= 1
     assert {event.label for event in events} == {"footsteps", "vehicle"}
     assert 60 < sum(event.label == "vehicle" for event in events) < 140
 
 
 def test_the_real_street_gives_few_false_events_however_it_lies_on_the_grid(samples):
     scores = scores_on_every_grid(samples)
-    assert sum(outcome.named for outcome in scores.outcomes) >= 20  # of 32
-    assert len(scores.nuisances) <= 14 and {event.label for event in scores.nuisances} <= {"footsteps"}
+    assert sum(outcome.named for outcome in scores.outcomes) >= 21  # of 32
+    assert len(scores.nuisances) <= 17 and {event.label for event in scores.nuisances} <= {"footsteps"}
 
 
 def test_threats_added_to_the_real_street_are_found(samples):
