@@ -6,7 +6,7 @@ python scripts/train_bundled.py WORK_FOLDER [--out MODEL] [--device cuda] [--sta
 import argparse
 import multiprocessing
 import os
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from daswatch.datasets.clips import Clip
 from daswatch.features.grid import DEFAULT_FEATURES
 from daswatch.files import replacing
 from daswatch.models.dense import DenseSSLAE
+from daswatch.models.devices import choose_device
 from daswatch.models.model import (
     BUNDLED,
     STANDARD_CLASSES,
@@ -54,12 +55,27 @@ SCENES = {
     railway_scene: range(320_000, 320_450),
     articulated_scene: range(330_000, 330_450),
     alike_scene: range(340_000, 341_500),
-    misleading_scene: range(350_000, 350_300),
-    long_scene: range(360_000, 360_300),
-    trial_scene: range(370_000, 370_300),
 }
-# Two runs, each of which ends at a learning rate of 0.
-# From each step that is listed, the kinds have those shares of the crops.
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run ends at a learning rate of 0. From each step in `shares_from`, the kinds have those shares of the crops."""
+
+    schedule: Schedule
+    batch: int
+    shares_from: dict
+
+
+ALL_KINDS = {
+    varied_scene: 0.27,
+    street_scene: 0.28,
+    hard_scene: 0.11,
+    slow_scene: 0.09,
+    railway_scene: 0.04,
+    articulated_scene: 0.05,
+    alike_scene: 0.16,
+}
 RUNS = {
     "first": Run(
         Schedule(75_000, 0.004, checks=75),
@@ -67,13 +83,10 @@ RUNS = {
         shares_from={0: {varied_scene: 1}, 44_000: {varied_scene: 0.5, street_scene: 0.3, hard_scene: 0.2}},
     ),
     "all_kinds": Run(Schedule(105_000, 0.0025, checks=105), batch=2, shares_from={0: ALL_KINDS}),
-    "nuisances": Run(
-        Schedule(20_000, 0.0012, checks=20), batch=2, shares_from={0: ALL_KINDS | NUISANCES}, most_scenes=300
-    ),
 }
+SECOND = "second"
 VALIDATION_SEEDS = range(500_000, 500_100)
 THRESHOLDS = Thresholds(score=0.6, evidence=8, hold=0.4)
-BATCH = 2
 OUTPUTS = (104, 48)  # steps and cells of a crop: most of a scene
 OVERLAID = 0.15
 ALPHA = 0.95
@@ -89,10 +102,10 @@ ADVICE = Advice(on=True, weight=0.7, reject=1, clear=0.94, doubt=0.35, suspect=0
 
 
 def store(job):
-    make, seed, folder = job
+    model, make, seed, folder = job
     if not is_stored(path := folder / str(seed)):
         store_scene(make(seed), DEFAULT_FEATURES, path)
-    return path
+    return stored_scene(path, model, folder)
 
 
 def in_parallel(function, jobs):
@@ -102,28 +115,66 @@ def in_parallel(function, jobs):
 
 
 def simulate(model, make, seeds, folder):
-    return [stored_scene(path, model, folder) for path in in_parallel(store, [(make, seed, folder) for seed in seeds])]
+    return in_parallel(store, [(model, make, seed, folder) for seed in seeds])
 
 
-def fit(model, corpora, schedule, shares_from, checkpoint):
-    cropper = Cropper(model.network, len(model.taught), OUTPUTS)
+def corpora_of(model, run, work):
+    """The examples of each kind that `run` draws from."""
+    kinds = {kind for shares in run.shares_from.values() for kind in shares}
+    return {make: simulate(model, make, SCENES[make], work) for make in kinds}
 
-    def crop_of(rng, step):
-        shares = shares_from[max(first for first in shares_from if first <= step)]
-        examples = corpora[rng.choice(len(shares), p=shares) if len(shares) > 1 else 0]
-        return cropper.anywhere(rng, examples[rng.integers(len(examples))], augment=True)
 
-    def draw(rng, step):
-        crop = overlay(crop_of(rng, step), crop_of(rng, step)) if rng.random() < OVERLAID else crop_of(rng, step)
-        return distort(rng, crop, model.features.floor_db)
+class Batches(torch.utils.data.Dataset):
+    """The batch of each step, which depends only on the seed and the step's number."""
+
+    def __init__(self, model, run, corpora):
+        self.run = run
+        self.corpora = corpora
+        self.floor_db = model.features.floor_db
+        self.cropper = Cropper(model.network, len(model.taught), OUTPUTS)
+
+    def crop(self, rng, step):
+        shares = self.run.shares_from[max(first for first in self.run.shares_from if first <= step)]
+        weights = np.array(list(shares.values()))
+        examples = self.corpora[list(shares)[rng.choice(len(shares), p=weights / weights.sum())]]
+        return self.cropper.anywhere(rng, examples[rng.integers(len(examples))], augment=True)
+
+    def draw(self, rng, step):
+        crop = self.crop(rng, step)
+        if rng.random() < OVERLAID:
+            crop = overlay(crop, self.crop(rng, step))
+        return distort(rng, crop, self.floor_db)
+
+    def __getitem__(self, step):
+        rng = np.random.default_rng([SEED, step])
+        levels, targets = collate([self.draw(rng, step) for _ in range(self.run.batch)])
+        return levels.half(), targets  # as precise as the stored levels, and half the bytes to pass between processes
+
+
+def fit(model, run, corpora, device, checkpoint):
+    on_gpu = device.type == "cuda"
+    batches = None
 
     def loss_of(rng, step):
-        levels, targets = collate([draw(rng, step) for _ in range(BATCH)])
+        nonlocal batches
+        if batches is None:  # only now is it known which step the run resumes from
+            loader = torch.utils.data.DataLoader(
+                Batches(model, run, corpora),
+                batch_size=None,
+                sampler=range(step, run.schedule.steps),
+                num_workers=os.cpu_count() - 1 if on_gpu else 0,
+                pin_memory=on_gpu,
+            )
+            batches = iter(loader)
+        levels, targets = (one.to(device, non_blocking=True).float() for one in next(batches))
         alpha = 1 if step % RECONSTRUCT_EVERY else ALPHA
-        with torch.autocast("cpu", torch.bfloat16):  # 1.6 times as fast, on a CPU that has it
+        # bfloat16 is 1.6 times as fast on a CPU that has it, and far slower on others.
+        with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu.get_capabilities().get("avx512_bf16", False)):
             return joint_loss(model, levels, with_any_threat(targets, model), alpha)
 
-    return Loop(model.network, schedule, SEED, checkpoint).run(loss_of)
+    history = Loop(model.network.to(device), run.schedule, SEED, checkpoint).run(loss_of)
+    model.network.cpu()
+    return history
 
 
 def store_candidates(job):
@@ -136,12 +187,15 @@ def store_candidates(job):
     return path
 
 
-def first_stage(work):
+def untrained():
     network = DenseSSLAE(DEFAULT_FEATURES.band_planes, count_outputs(STANDARD_CLASSES, StrikeRule()))
-    model = Model(network, DEFAULT_FEATURES, STANDARD_CLASSES, THRESHOLDS, strikes=StrikeRule())
-    corpora = [simulate(model, make, seeds, work) for make, seeds in SCENES.items()]
-    for name, (schedule, shares_from) in RUNS.items():
-        fit(model, corpora, schedule, shares_from, work / f"{name}.safetensors")
+    return Model(network, DEFAULT_FEATURES, STANDARD_CLASSES, THRESHOLDS, strikes=StrikeRule())
+
+
+def with_first_stage(model, names, device, work):
+    for name in names:
+        corpora = corpora_of(model, RUNS[name], work)
+        print(name, fit(model, RUNS[name], corpora, device, work / f"{name}.safetensors").loss, flush=True)
     curve = assess(model, simulate(model, trial_scene, VALIDATION_SEEDS, work)).curve
     for evidence, scores in curve.items():
         print(evidence, scores.summary())
@@ -149,8 +203,8 @@ def first_stage(work):
         "summary": "Trained on simulated data alone.",
         "script": "scripts/train_bundled.py",
         "seed": SEED,
-        "scenes": sum(map(len, corpora)),
-        "schedules": [asdict(schedule) for schedule, _ in RUNS.values()],
+        "scenes": sum(map(len, SCENES.values())),
+        "schedules": [asdict(run.schedule) | {"batch": run.batch} for run in RUNS.values()],
     }
     scores = {
         "on": f"{len(VALIDATION_SEEDS)} simulated sites held out for validation",
@@ -172,15 +226,21 @@ def with_second_stage(model, work):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("work", type=Path, help="a folder for about 10 GB of simulated levels")
+    parser.add_argument("work", type=Path, help="a folder for about 15 GB of simulated levels")
     parser.add_argument("--out", type=Path, default=BUNDLED)
-    parser.add_argument("--first-stage", type=Path, help="keep that of this model, and train only the second")
+    parser.add_argument("--start", type=Path, help="a model that has had the parts which are left out")
+    parser.add_argument("--parts", nargs="+", choices=[*RUNS, SECOND], default=[*RUNS, SECOND])
+    parser.add_argument("--device", default="cpu", help="for the first stage")
     arguments = parser.parse_args()
     arguments.work.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(SEED)
     torch.set_num_threads(1)  # sums, and so weights, depend on the number of threads
-    model = load_model(arguments.first_stage) if arguments.first_stage else first_stage(arguments.work)
-    with_second_stage(model, arguments.work).save(arguments.out)
+    model = load_model(arguments.start) if arguments.start else untrained()
+    if names := [name for name in RUNS if name in arguments.parts]:
+        model = with_first_stage(model, names, choose_device(arguments.device), arguments.work)
+    if SECOND in arguments.parts:
+        model = with_second_stage(model, arguments.work)
+    model.save(arguments.out)
 
 
 if __name__ == "__main__":

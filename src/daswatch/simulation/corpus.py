@@ -20,7 +20,6 @@ from daswatch.types import Layout
 # Above 1 kHz levels hardly depend on the rate, and a scene costs more the higher it is.
 RATES_HZ = {100: 0.04, 200: 0.24, 250: 0.1, 400: 0.24, 500: 0.18, 625: 0.1, 1000: 0.09, 2000: 0.01}
 DURATION_S = 64.0
-LONG_S = 192.0  # the background catches up once a minute
 # How often each activity is staged. Those that none of these tables lists are never trained on.
 TRAINED_SHARES = {
     "walking": 9,
@@ -91,12 +90,7 @@ def alike_scene(seed: int) -> Scene:
     return varied_scene(seed, activities=ALIKE_SHARES)
 
 
-def long_scene(seed: int) -> Scene:
-    """A misleading scene that lasts until the background has caught up with its motors, more than once."""
-    return misleading_scene(seed, LONG_S)
-
-
-def misleading_scene(seed: int, duration_s: float = DURATION_S) -> Scene:
+def misleading_scene(seed: int) -> Scene:
     """Motors that switch and splices that crackle, among the machines and oddities that they are taken for."""
     rng = np.random.default_rng([seed, 13])
     spacing_m = log_uniform(rng, 2.5, 10)
@@ -113,9 +107,7 @@ def misleading_scene(seed: int, duration_s: float = DURATION_S) -> Scene:
         replace(_varied_threat(rng, layout, str(name)), position_m=place_m)
         for name, place_m in zip(names, places_m[5:], strict=True)
     ]
-    later_s = rng.uniform(0, duration_s - DURATION_S)
-    threats = [replace(one, start_s=one.start_s + later_s, end_s=one.end_s + later_s) for one in threats]
-    return Scene(replace(site, hums=motors, unstable_m=splices_m, railway=None), seed, duration_s, threats)
+    return Scene(replace(site, hums=motors, unstable_m=splices_m, railway=None), seed, DURATION_S, threats)
 
 
 def articulated_scene(seed: int) -> Scene:
