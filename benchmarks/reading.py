@@ -38,7 +38,8 @@ def largest_dataset(path):
 
 
 def segy_traces(path):
-    with segyio.open(path, ignore_geometry=True) as file:
+    is_big_endian = np.fromfile(path, ">u2", 1, offset=3224)[0] < 256  # the code of the samples' format is small
+    with segyio.open(path, ignore_geometry=True, endian="big" if is_big_endian else "little") as file:
         return file.trace.raw[:]
 
 
