@@ -2,6 +2,7 @@ import csv
 import io
 import shutil
 import ssl
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -103,20 +104,31 @@ def test_a_store_of_the_first_release_is_served_whole(start, tmp_path):
 
 
 def test_a_fibre_that_has_fallen_behind_or_hangs_is_not_green_and_its_cut_still_shows(start, tmp_path, monkeypatch):
-    block = noise(30, 100, spacing_m=4, first_channel_m=0)
+    block = noise(40, 100, spacing_m=4, first_channel_m=0)
     block.samples[3000:, 75:] = 0
-    write_files(tmp_path / "in", block)
+    write_files(tmp_path / "in", block, only=range(3))
     with start(tmp_path) as console:
         console.examined(30)
-        with monkeypatch.context() as patch:
-            patch.setattr(type(console.monitor.fibres[0].source), "behind", True)
-            (behind,) = console.client("viewer").get("/api/live").json()["line"]
         (fibre,) = console.monitor.fibres
-        fibre.is_examining = True  # as if its thread hung in the middle of a tick
-        fibre.heard -= 100
-        (hung,) = console.client("viewer").get("/api/live").json()["line"]
-    for line in (behind, hung):
-        assert [one["state"] for one in line["stretches"]] == ["waiting", "blind"]
+        client = console.client("viewer")
+
+        def states():
+            (line,) = client.get("/api/live").json()["line"]
+            return [one["state"] for one in line["stretches"]]
+
+        with monkeypatch.context() as patch:
+            patch.setattr(type(fibre.source), "behind", True)
+            wait_for(lambda: states() == ["waiting", "blind"])
+        wait_for(lambda: states() == ["watched", "blind"])
+        released = threading.Event()
+        monkeypatch.setattr(fibre, "_examine", lambda _: released.wait(60))
+        monkeypatch.setattr("daswatch.monitor.fibre.BEHIND_FOR_S", 0.5)
+        try:
+            write_files(tmp_path / "in", block, only=[3])
+            wait_for(lambda: fibre.is_examining)
+            wait_for(lambda: not fibre.source.behind and states() == ["waiting", "blind"])
+        finally:
+            released.set()
 
 
 def test_the_typed_rows_have_every_key_of_the_store(console):

@@ -252,8 +252,11 @@ def test_a_thread_that_waits_for_a_kernel_to_compile_is_not_stuck_for_a_while(tm
         (fibre,) = monitor.fibres
         fibre.examined_s = 10
         fibre.looped -= 2 * service.STUCK_S
-        monkeypatch.setattr(service.COMPILE_CLOCK, "last", fibre.looped - 1)
+        monkeypatch.setattr(service.COMPILE_CLOCK, "ended", fibre.looped + 1)  # it has had time enough since
         assert monitor.is_stuck(fibre)
+        with numba.core.event.trigger_event("numba:compile"):
+            assert not monitor.is_stuck(fibre)
+        service.COMPILE_CLOCK.ended = fibre.looped
         numba.njit(lambda: 1)()
         assert not monitor.is_stuck(fibre)
         fibre.looped -= service.COMPILING_STUCK_S

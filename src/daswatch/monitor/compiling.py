@@ -9,15 +9,22 @@ from numba.core import event
 
 
 class CompileClock(event.Listener):
-    """`last` is by `time.monotonic`. A kernel is compiled when it is first needed, which may be hours in."""
+    """A kernel is compiled when it is first needed, which may be hours in. numba compiles on one thread at a time."""
 
-    last = -math.inf
+    under_way = 0
+    ended = -math.inf
+
+    @property
+    def last(self) -> float:
+        """By `time.monotonic`."""
+        return time.monotonic() if self.under_way else self.ended
 
     def on_start(self, _: event.Event) -> None:
-        self.last = time.monotonic()
+        self.under_way += 1
 
     def on_end(self, _: event.Event) -> None:
-        self.last = time.monotonic()
+        self.ended = time.monotonic()
+        self.under_way -= 1
 
 
 COMPILE_CLOCK = CompileClock()

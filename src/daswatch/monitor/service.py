@@ -159,8 +159,9 @@ class Monitor:
 
     def is_stuck(self, fibre: MonitoredFibre) -> bool:
         """A GPU's kernels are compiled for the first samples, and the CPU's whenever each is first needed."""
-        may_be_compiling = not fibre.examined_s or COMPILE_CLOCK.last > fibre.looped
-        return time.monotonic() - fibre.looped > (COMPILING_STUCK_S if may_be_compiling else STUCK_S)
+        clock = time.monotonic()
+        may_be_compiling = not fibre.examined_s or clock - COMPILE_CLOCK.last < STUCK_S
+        return clock - fibre.looped > (COMPILING_STUCK_S if may_be_compiling else STUCK_S)
 
     @property
     def is_broken(self) -> bool:
