@@ -57,7 +57,7 @@ def test_the_background_and_pooling_equal_numpy():
     members = FeatureSpec().cells(Layout(200, 2.1, 37))[1].astype(np.uint32)
     standing, pooled = rng.uniform(1, 9, len(members)).astype("f4"), np.empty((60, len(members), 3), "f4")
     level_kernel.pool(ratios, members, standing, np.float32(0.5), pooled)
-    np.testing.assert_allclose(pooled, level_kernel.pool_reference(ratios, members, standing, 0.5, 2), rtol=1e-5)
+    np.testing.assert_allclose(pooled, level_kernel.pool_reference(ratios, members, standing, 0.5, 2), atol=1e-5)
 
 
 @given(st.lists(st.integers(1, 8749), max_size=30, unique=True))

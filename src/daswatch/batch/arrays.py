@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from daswatch.detection.scoring import CPU, Carry, Scorer
+from daswatch.detection.scoring import CPU, Scorer
+from daswatch.detection.torch_stages import Carry
 from daswatch.errors import InputError, NotExaminedError, UsageError
 from daswatch.features.grid import ROW_S, ROW_US, Rows
 from daswatch.features.level_kernel import missing_levels

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from daswatch.detection.compiled_stages import CompiledStages, Ring
 from daswatch.detection.peaks import PEAK_M, PEAK_SHARE
+from daswatch.detection.torch_stages import Carry, TorchStages
 from daswatch.features.grid import ROW_S, Rows
 from daswatch.features.level_kernel import MISSING_DB
+from daswatch.models.dense import DenseSSLAE
 from daswatch.models.devices import in_full_precision
 from daswatch.models.model import Model
 
@@ -31,55 +34,6 @@ class Scores:
     times_s: np.ndarray
     values: np.ndarray
     positions_m: np.ndarray | None = None
-
-
-class Carry:
-    """The rows that a sliding window has not finished with, kept where they need no copying for a while."""
-
-    STATE = ON_DEVICE = ("rows",)
-
-    def __init__(self, span: int, stride: int, device: torch.device) -> None:
-        self.span = span
-        self.stride = stride
-        self.device = device
-        self.buffer = torch.empty(0)
-        self.first = self.stop = 0
-
-    @property
-    def rows(self) -> Tensor:
-        return self.buffer[self.first : self.stop]
-
-    @rows.setter
-    def rows(self, rows: Tensor) -> None:
-        self.buffer = rows
-        self.first = 0
-        self.stop = len(rows)
-
-    def extend(self, new: Tensor) -> Tensor | None:
-        """Add rows, and return those that now make whole windows, if any do."""
-        if self.span == self.stride == 1:
-            return new
-        self.add(new)
-        windows = (self.stop - self.first - self.span) // self.stride + 1
-        if windows < 1:
-            return None
-        whole = self.buffer[self.first : self.first + self.span + (windows - 1) * self.stride]
-        self.first += windows * self.stride
-        return whole
-
-    def add(self, new: Tensor) -> None:
-        count = new.shape[0]
-        size = self.buffer.shape[0]
-        if self.stop + count > size:
-            kept = self.rows.clone() if 2 * self.first < self.stop else self.rows  # it may overlap its new place
-            if size < (room := 3 * self.span + 2 * count):
-                self.buffer = new.new_empty((room, *new.shape[1:]))
-            self.stop = self.stop - self.first
-            self.first = 0
-            if self.stop:
-                self.buffer[: self.stop] = kept
-        self.buffer[self.stop : self.stop + count] = new
-        self.stop += count
 
 
 class Scorer:
@@ -105,9 +59,13 @@ class Scorer:
         self.margins = (window_cells // 2, (window_cells - 1) // 2)
         middle = 0.5 * (window_cells % 2)
         self.positions_m = (first_cell + middle + np.arange(0, cells, step_cells)) * model.features.cell_m
+        self.stages: CompiledStages | TorchStages
         with torch.no_grad():
-            self.stages = self.network.stages()
-        self.carries = [Carry(stage.span, stage.stride, device) for stage in self.stages]
+            if isinstance(self.network, DenseSSLAE) and device == CPU:
+                self.stages = CompiledStages(self.network.stages(), cells + sum(self.margins), self.bands + 1)
+            else:
+                self.stages = TorchStages(self.network.stages(), device)
+        self.carries: Sequence[Carry | Ring] = self.stages.carries
         self.absent = Carry(window_rows, step_rows, device)
         self.row: int | None = None  # the next row due
         self.spoken_row = 0  # the row that the next score speaks of
@@ -153,19 +111,16 @@ class Scorer:
         left, _ = self.margins
         absent = self.absent.extend(rows[:, left - 1 : left + self.cells + 1, -1] < 0)
         first = self.carries[0]
-        if absent is None and first.stop - first.first + len(rows) < first.span + network.step[0]:
-            first.add(rows)  # no score is due yet, and one pass over a step's rows costs less than several
-            return None
-        for stage, carry in zip(self.stages, self.carries, strict=True):
-            if (whole := carry.extend(rows)) is None:
-                return None
-            rows = stage(whole[None].permute(0, 3, 1, 2))[0].permute(1, 2, 0)
-        if absent is None:
+        self.stages.add(rows)
+        if absent is None and first.stop - first.first < first.span + network.step[0]:
+            return None  # no score is due yet, and one pass over a step's rows costs less than several
+        logits = self.stages.run()
+        if logits is None or absent is None:
             return None
         # The network may bridge one dead cell, but says nothing of a dead stretch or a gap.
-        absent = absent[network.window[0] - network.lag :: network.step[0]][: len(rows)]
+        absent = absent[network.window[0] - network.lag :: network.step[0]][: len(logits)]
         dead = (absent[:, :-2] & absent[:, 1:-1] & absent[:, 2:])[:, :: network.step[1], None]
-        values = rows.sigmoid().masked_fill_(dead, 0).contiguous()
+        values = logits.sigmoid().masked_fill_(dead, 0).contiguous()
         times_s = (self.spoken_row + network.step[0] * np.arange(len(values))) * ROW_S
         self.spoken_row += network.step[0] * len(values)
         if not self.floor:

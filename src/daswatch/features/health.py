@@ -16,6 +16,7 @@ SATURATED = 2
 MARKED = 3
 WINDOW_ROWS = 100
 MIN_PROBES = 20
+STRIP = 1024  # channels whose extremes stay in the nearest cache through all the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +45,20 @@ class ChannelHealth:
 
 
 @njit(cache=True, nogil=True)
-def _count_extremes(probe: np.ndarray, extremes: np.ndarray, hits: np.ndarray) -> None:
-    """Track each channel's highest and lowest value, and how often it has been at each."""
-    for side in range(2):
-        extreme = extremes[side]
-        count = hits[side]
-        sign = np.float32(1 - 2 * side)
-        for c in range(len(probe)):
-            value = sign * probe[c]
-            best = extreme[c]
-            count[c] = 1 if value > best else count[c] + (value == best)
-            extreme[c] = value if value > best else best
+def _count_extremes(probes: np.ndarray, extremes: np.ndarray, hits: np.ndarray) -> None:
+    """Track each channel's highest and lowest value in `probes[row, channel]`, and how often it has been at each."""
+    for lo in range(0, probes.shape[1], STRIP):
+        for side in range(2):
+            extreme = extremes[side, lo : lo + STRIP]
+            count = hits[side, lo : lo + STRIP]
+            sign = 1 - 2 * side
+            for row in range(len(probes)):
+                probe = probes[row, lo : lo + STRIP]
+                for c in range(len(probe)):
+                    value = sign * np.float64(probe[c])  # float32 would flatten a small signal on a large offset
+                    best = extreme[c]
+                    count[c] = 1 if value > best else count[c] + (value == best)
+                    extreme[c] = value if value > best else best
 
 
 class HealthMonitor:
@@ -100,8 +104,7 @@ class HealthMonitor:
         self.masked = ~(rows.values[-1, 0] >= 0)
 
     def _probe(self, probes: Any) -> None:
-        for probe in probes.astype(np.float64):  # float32 would flatten a small signal on a large offset
-            _count_extremes(probe, self.extremes, self.hits)
+        _count_extremes(probes, self.extremes, self.hits)
 
     def _blank(self, values: Any, fault: int, mask: Any) -> None:
         if mask.any():

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from daswatch.features.filters import FilterBank
 from daswatch.features.grid import FeatureSpec, Rows
-from daswatch.features.level_kernel import CEILING, TICK_ROWS, TO_DB, divide_by_background, pool
+from daswatch.features.level_kernel import CEILING, TICK_ROWS, divide_by_background, pool
 from daswatch.types import Layout
 
 WARM_UP_ROWS = 200
@@ -106,8 +106,6 @@ class Levels:
         divide_by_background(energy.values, energy.first, self.background, self.tick, self.quietest)
         planes = np.empty((len(energy.values), len(self.members), self.band_planes + 1), np.float32)
         pool(energy.values, self.members, self.standing, self.floor, planes)
-        np.log(planes, out=planes)
-        planes *= TO_DB
         return planes
 
     def _after(self, stop: int) -> None:

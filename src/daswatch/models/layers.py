@@ -15,6 +15,7 @@ from torch.nn import functional
 
 RHYTHM_GAIN = 4.0  # a beat of 4 dB, which a faint walker has, comes out near 1
 PEAK_RATIO = 1.3  # over the mean of a periodogram, which most bins of noise stay under
+LEAST_POWER = 1e-4  # of a cadence, which keeps the gradient of its root finite
 TAPER = 0.25  # the share of the rhythm window that fades in, and out, so that a passing lorry's swell does not leak
 
 
@@ -140,7 +141,7 @@ class Rhythm(nn.Module):
         envelopes = envelopes.reshape(batch, rows, -1, self.spec.samples).permute(0, 3, 1, 2)
         real = functional.conv2d(envelopes, self.cosines).permute(0, 2, 3, 1)
         imaginary = functional.conv2d(envelopes, self.sines).permute(0, 2, 3, 1)
-        strengths = (real * real).addcmul_(imaginary, imaginary).add_(1e-4).sqrt_()
+        strengths = (real * real).addcmul_(imaginary, imaginary).add_(LEAST_POWER).sqrt_()
         peaks = functional.linear(strengths, self.contrast).relu_()
         mixed = functional.linear(peaks.view(batch, -1, cells, self.weight.shape[1]), self.weight, self.bias)
         return (mixed + others[:, self.span - 1 :]).relu_().permute(0, 3, 1, 2)

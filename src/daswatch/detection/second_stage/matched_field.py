@@ -6,12 +6,14 @@ the two ends of a gauge length. Only phases are compared, since real ground damp
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
 
 from daswatch.detection.second_stage.spectra import Wavefront
+from daswatch.detection.simd import LANES, load, load_one, spread, store
 
 OFFSETS_M = np.geomspace(1, 100, 24)
 # Recordings seldom state their gauge length. At 0, the fibre hears scattered waves from every side alike.
@@ -31,10 +33,20 @@ MOST_STEPS = 120  # waves under 2 m long are lost within any gauge
 SPREADING = 0.8
 FADE_M = 40.0
 LEAST_MISFIT = 0.15  # no band is believed to match better than this, so that one clean tone does not decide alone
+# `_reward` is a curve with these three constants, which were fitted to the logarithm.
+REWARD_SLOPE = np.float32(0.45)
+REWARD_BEND = np.float32(0.42)
+REWARD_POLE = np.float32(1 + 2 * LEAST_MISFIT - 0.03)
+ZERO = np.float32(0)
+ONE = np.float32(1)
+TINY = np.float32(1e-24)
 
 
 class Turning(NamedTuple):
-    """Each gauge end's amplitude, and how its phase turns with a step of wavenumber; all [end, channel and source]."""
+    """Each gauge end's amplitude, and how its phase turns with a step of wavenumber.
+
+    All are [tile, channel, end, lane]. A lane holds a source, which is a gauge and an offset.
+    """
 
     amplitudes: np.ndarray
     cos: np.ndarray
@@ -58,15 +70,16 @@ def steering(along_m: np.ndarray, offset_m: float, gauge_m: float, wavenumber: n
 def match(wavefront: Wavefront, place_m: float) -> np.ndarray:
     """The log likelihood, up to a factor, of each [soil, response, offset] for a source at `place_m`."""
     along_m = wavefront.positions_m - place_m
-    flanks = (along_m >= 0).astype(np.int64)
+    left = int(np.count_nonzero(along_m < 0))
     phasors, weights = _normalised(wavefront)
     steps = _steps(wavefront)
     parts = []
     for gauges_m, power, factor in ((GAUGES_M, 1, 1.0), (GAUGES_M[:1], 2, ANY_SIGN_FACTOR)):
         distances_m, amplitudes = _gauge_ends(np.abs(along_m)[:, None, None], OFFSETS_M, gauges_m[:, None])
-        turns = distances_m.reshape(2, -1) * np.float32(power * WAVENUMBER_STEP)
-        turning = Turning(amplitudes.reshape(2, -1), np.cos(turns), np.sin(turns))
-        parts.append(factor * _match(with_phase_times(phasors, power), weights, flanks, turning, steps))
+        turns = _as_tiles(distances_m) * np.float32(power * WAVENUMBER_STEP)
+        turning = Turning(_as_tiles(amplitudes), np.cos(turns), np.sin(turns))
+        matched = _match(with_phase_times(phasors, power), weights, left, turning, steps)
+        parts.append(factor * matched[:, : len(gauges_m) * len(OFFSETS_M)])
     return np.hstack(parts).reshape(len(steps), RESPONSES, len(OFFSETS_M))
 
 
@@ -109,82 +122,96 @@ def _gauge_ends(along_m: np.ndarray, offset_m: np.ndarray, gauge_m: np.ndarray) 
     return distances_m, np.where(gauge_m > 0, amplitudes / (np.abs(amplitudes).sum(axis=0) + 1e-30), np.float32(1))
 
 
+def _as_tiles(values: np.ndarray) -> np.ndarray:
+    """From [end, channel, gauge, offset] to the axes of `Turning`. Zeros fill the last tile."""
+    ends, channels, gauges, offsets = values.shape
+    padded = np.zeros((ends, channels, math.ceil(gauges * offsets / LANES) * LANES), np.float32)
+    padded[:, :, : gauges * offsets] = values.reshape(ends, channels, -1)
+    return np.ascontiguousarray(padded.reshape(ends, channels, -1, LANES).transpose(2, 1, 0, 3))
+
+
 def _normalised(wavefront: Wavefront) -> tuple[np.ndarray, np.ndarray]:
     """Phasors whose sizes sum to 1 in each band, and how much each band counts."""
     sizes = np.abs(wavefront.phasors).sum(axis=1) + 1e-12
-    return wavefront.phasors / sizes[:, None], np.sqrt(sizes / sizes.max())
+    return (wavefront.phasors / sizes[:, None]).astype(np.complex64), np.sqrt(sizes / sizes.max(), dtype=np.float32)
 
 
 def _steps(wavefront: Wavefront) -> np.ndarray:
     return np.rint(wavenumbers(wavefront.frequencies_hz) / WAVENUMBER_STEP).astype(np.int64).clip(1)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", inline="always")
-def _reward(fit: np.ndarray) -> np.ndarray:
+@njit(forceinline=True)
+def _reward(fit: Any) -> Any:
     """Close to -ln(1 + LEAST_MISFIT - fit), as for phase errors of unknown spread, and far cheaper."""
-    return fit * (np.float32(0.45) + np.float32(0.42) / (np.float32(1 + 2 * LEAST_MISFIT - 0.03) - fit))
+    return fit * (REWARD_SLOPE + REWARD_BEND / (REWARD_POLE - fit))
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _match(
-    phasors: np.ndarray, weights: np.ndarray, flanks: np.ndarray, turning: Turning, steps: np.ndarray
-) -> np.ndarray:
-    """[soil, source], where a source is a gauge and an offset. Each wavenumber's steering is made from the last."""
-    bands, channels = phasors.shape
-    sources = turning.cos.shape[1] // channels
-    end_real = turning.amplitudes.copy()
-    end_imag = np.zeros_like(end_real)
-    real = np.empty((channels, sources), np.float32)
-    imag = np.empty((channels, sources), np.float32)
-    rewards = np.empty((bands, sources), np.float32)
-    rewarded_at = np.zeros(bands, np.int64)
-    next_bands = np.zeros(len(steps), np.int64)  # of each soil, whose wavenumber rises with frequency
-    likelihood = np.zeros((len(steps), sources), np.float32)
-    for step in range(1, min(steps.max(), MOST_STEPS) + 1):
-        _turn(end_real.ravel(), end_imag.ravel(), turning.cos.ravel(), turning.sin.ravel())
-        _to_unit_sum(end_real, end_imag, real.ravel(), imag.ravel())
+@njit(cache=True, nogil=True)
+def _match(phasors: np.ndarray, weights: np.ndarray, left: int, turning: Turning, steps: np.ndarray) -> np.ndarray:
+    """[soil, source]. The first `left` channels are one flank. Each wavenumber's steering is made from the last."""
+    tiles, channels, _, _ = turning.amplitudes.shape
+    real_parts = np.ascontiguousarray(phasors.real)
+    imaginary_parts = np.ascontiguousarray(phasors.imag)
+    last_step = min(steps.max(), MOST_STEPS)
+    is_needed = np.zeros((last_step + 1, len(phasors)), np.bool_)
+    for soil, band in np.ndindex(steps.shape):
+        if steps[soil, band] <= last_step:
+            is_needed[steps[soil, band], band] = True
+    rewards = np.empty((last_step + 1, len(phasors), LANES), np.float32)
+    expected = np.empty((channels, 2, LANES), np.float32)
+    likelihood = np.empty((len(steps), tiles * LANES), np.float32)
+    for tile in range(tiles):
+        real = turning.amplitudes[tile].copy()
+        imaginary = np.zeros_like(real)
+        cos = turning.cos[tile]
+        sin = turning.sin[tile]
+        for step in range(1, last_step + 1):
+            _turn(real, imaginary, cos, sin, expected)
+            for band in range(len(phasors)):
+                if is_needed[step, band]:
+                    fit = _size_of_sum(real_parts, imaginary_parts, band, expected, 0, left)
+                    fit = fit + _size_of_sum(real_parts, imaginary_parts, band, expected, left, channels)
+                    store(rewards, (step * len(phasors) + band) * LANES, _reward(fit * fit))
         for soil in range(len(steps)):
-            while next_bands[soil] < bands and steps[soil, next_bands[soil]] == step:
-                band = next_bands[soil]
-                next_bands[soil] += 1
-                if rewarded_at[band] != step:
-                    rewarded_at[band] = step
-                    _reward_band(phasors[band], flanks, real, imag, rewards[band])
-                for k in range(sources):
-                    likelihood[soil, k] += weights[band] * rewards[band, k]
+            total = spread(ZERO)
+            for band in range(len(phasors)):
+                if steps[soil, band] <= last_step:
+                    total = total + weights[band] * load(rewards, (steps[soil, band] * len(phasors) + band) * LANES)
+            store(likelihood, (soil * tiles + tile) * LANES, total)
     return likelihood
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _turn(real: np.ndarray, imag: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> None:
-    for k in range(len(real)):
-        turned = real[k] * cos[k] - imag[k] * sin[k]
-        imag[k] = real[k] * sin[k] + imag[k] * cos[k]
-        real[k] = turned
+@njit(forceinline=True)
+def _turn(real: np.ndarray, imaginary: np.ndarray, cos: np.ndarray, sin: np.ndarray, expected: np.ndarray) -> None:
+    """Turn each gauge end's phasor by a step, and put each gauge's unit phasor in `expected[channel, part, lane]`."""
+    for first in range(0, real.size, 2 * LANES):
+        real_sum = imaginary_sum = spread(ZERO)
+        for end in range(2):
+            k = first + end * LANES
+            new_real = load(real, k) * load(cos, k) - load(imaginary, k) * load(sin, k)
+            new_imaginary = load(real, k) * load(sin, k) + load(imaginary, k) * load(cos, k)
+            store(real, k, new_real)
+            store(imaginary, k, new_imaginary)
+            real_sum = real_sum + new_real
+            imaginary_sum = imaginary_sum + new_imaginary
+        scale = ONE / math.sqrt(TINY + real_sum * real_sum + imaginary_sum * imaginary_sum)
+        store(expected, first, real_sum * scale)
+        store(expected, first + LANES, imaginary_sum * scale)
 
 
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _to_unit_sum(end_real: np.ndarray, end_imag: np.ndarray, real: np.ndarray, imag: np.ndarray) -> None:
-    for k in range(len(real)):
-        a = end_real[0, k] + end_real[1, k]
-        b = end_imag[0, k] + end_imag[1, k]
-        scale = np.float32(1) / np.sqrt(a * a + b * b + np.float32(1e-24))
-        real[k] = a * scale
-        imag[k] = b * scale
-
-
-@njit(cache=True, fastmath=True, error_model="numpy")
-def _reward_band(phasors: np.ndarray, flanks: np.ndarray, real: np.ndarray, imag: np.ndarray, out: np.ndarray) -> None:
-    sum_real = np.zeros((2, len(out)), np.float32)
-    sum_imag = np.zeros((2, len(out)), np.float32)
-    for channel in range(len(phasors)):
-        a = phasors[channel].real
-        b = phasors[channel].imag
-        flank = np.uint64(flanks[channel])
-        for k in range(len(out)):
-            sum_real[flank, k] += a * real[channel, k] - b * imag[channel, k]
-            sum_imag[flank, k] += a * imag[channel, k] + b * real[channel, k]
-    for k in range(len(out)):
-        left = np.sqrt(sum_real[0, k] * sum_real[0, k] + sum_imag[0, k] * sum_imag[0, k])
-        right = np.sqrt(sum_real[1, k] * sum_real[1, k] + sum_imag[1, k] * sum_imag[1, k])
-        out[k] = _reward((left + right) * (left + right))
+@njit(forceinline=True)
+def _size_of_sum(real: np.ndarray, imaginary: np.ndarray, band: int, expected: np.ndarray, lo: int, hi: int) -> Any:
+    """Of a band's phasors times those that are expected, over some channels. Four sums keep the CPU busy."""
+    real_real = real_imaginary = imaginary_real = imaginary_imaginary = spread(ZERO)
+    for channel in range(lo, hi):
+        heard_real = load_one(real, band * real.shape[1] + channel)
+        heard_imaginary = load_one(imaginary, band * real.shape[1] + channel)
+        expected_real = load(expected, 2 * channel * LANES)
+        expected_imaginary = load(expected, (2 * channel + 1) * LANES)
+        real_real = real_real + heard_real * expected_real
+        real_imaginary = real_imaginary + heard_real * expected_imaginary
+        imaginary_real = imaginary_real + heard_imaginary * expected_real
+        imaginary_imaginary = imaginary_imaginary + heard_imaginary * expected_imaginary
+    real_sum = real_real - imaginary_imaginary
+    imaginary_sum = real_imaginary + imaginary_real
+    return math.sqrt(real_sum * real_sum + imaginary_sum * imaginary_sum)

@@ -37,13 +37,6 @@ class Snippet:
     positions_m: np.ndarray
     rate_hz: float
 
-    @property
-    def usable(self) -> np.ndarray:
-        """Which channels are whole and alive, [channel]."""
-        highest = self.samples.max(axis=0)
-        lowest = self.samples.min(axis=0)
-        return np.isfinite(highest) & np.isfinite(lowest) & (highest > lowest)
-
 
 class Take:
     """A snippet that is being recorded. Its samples count from its first row, so that float32 holds any offset."""
@@ -84,13 +77,13 @@ class SnippetCutter:
         if take.filled == self.length or not -2 <= first < len(block.samples):
             return
         channels = self._channels(take.place_m)
-        new = block.samples[max(first, 0) :][: self.length - take.filled, channels]
+        new = block.samples[max(first, 0) :][: self.length - take.filled, channels].copy()  # casts faster when dense
         if not take.filled:
-            take.samples = np.zeros((self.length, new.shape[1]), np.float32)
+            take.samples = np.zeros((self.length, new.shape[1]), np.float32, order="F")  # as its FFT wants
             take.first_row = new[0].astype(np.promote_types(new.dtype, np.float32))
         rows = take.samples[take.filled : take.filled + len(new)]
         with np.errstate(invalid="ignore", over="ignore"):
-            np.subtract(new, take.first_row, out=rows, casting="unsafe")
+            np.subtract(new.T, take.first_row[:, None], out=rows.T, casting="unsafe")
         if block.bad_channels is not None:
             rows[:, block.bad_channels[channels]] = np.nan
         take.filled += len(new)

@@ -30,21 +30,25 @@ class Spectra:
 
     @classmethod
     def of(cls, snippet: Snippet, top_hz: float) -> Spectra | None:
-        """None if no channel is usable."""
-        usable = snippet.usable
+        """Only the channels that are whole and alive are used. None if there are none."""
+        traces = snippet.samples.T.copy()  # [channel, time], along which every step is several times as fast
+        highest = traces.max(axis=1)
+        lowest = traces.min(axis=1)
+        usable = np.isfinite(highest) & np.isfinite(lowest) & (highest > lowest)
         if not usable.any():
             return None
-        samples = snippet.samples if usable.all() else snippet.samples[:, usable]
-        samples = samples - samples.mean(axis=0)
-        taper = np.sin(np.linspace(0, np.pi / 2, round(TAPER_S * snippet.rate_hz), dtype=np.float32))[:, None] ** 2
-        samples[: len(taper)] *= taper
-        samples[-len(taper) :] *= taper[::-1]
-        frequencies_hz = fft.rfftfreq(len(samples), 1 / snippet.rate_hz)
+        if not usable.all():
+            traces = traces[usable]
+        traces -= traces.mean(axis=1, keepdims=True)
+        taper = np.sin(np.linspace(0, np.pi / 2, round(TAPER_S * snippet.rate_hz), dtype=np.float32)) ** 2
+        traces[:, : len(taper)] *= taper
+        traces[:, -len(taper) :] *= taper[::-1]
+        frequencies_hz = fft.rfftfreq(traces.shape[1], 1 / snippet.rate_hz)
         frequencies_hz = frequencies_hz[frequencies_hz <= top_hz]
         high_pass = (frequencies_hz**2 / np.hypot(frequencies_hz**2, LOW_HZ**2)).astype(np.float32)
-        values = fft.rfft(samples, axis=0)[: len(frequencies_hz)].T * high_pass
+        values = fft.rfft(traces)[:, : len(frequencies_hz)] * high_pass
         values /= np.abs(values).max() + np.finfo(np.float32).tiny  # so that any unit can be squared
-        return cls(np.ascontiguousarray(values), frequencies_hz, snippet.positions_m[usable], snippet.rate_hz)
+        return cls(values, frequencies_hz, snippet.positions_m[usable], snippet.rate_hz)
 
 
 @dataclass(frozen=True, eq=False)
