@@ -25,7 +25,7 @@ from daswatch.models.devices import detection_gpu
 from daswatch.models.model import Model, load_model
 from daswatch.types import EPOCH, UNDATED, Block, Event, Layout, iso
 
-STATE_VERSION = 6
+STATE_VERSION = 7
 MAX_REWIND = timedelta(seconds=60)
 
 LevelWatcher = Callable[[Rows], None]

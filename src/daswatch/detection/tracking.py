@@ -12,7 +12,8 @@ from daswatch.detection.peaks import PEAK_SHARE, find_hills, find_peaks, weigh_p
 from daswatch.detection.scoring import Scores
 from daswatch.detection.strikes import StrikeCounter
 from daswatch.detection.suspect_places import SuspectPlaces
-from daswatch.detection.track_kernel import (
+from daswatch.detection.track_kernel import advance, finish
+from daswatch.detection.track_record import (
     ADVICE,
     CLASSES,
     FAST_M_S,
@@ -26,7 +27,6 @@ from daswatch.detection.track_kernel import (
     STILL_M_S,
     TRACK,
     WEIGHT,
-    advance,
 )
 from daswatch.features.grid import ROW_S
 from daswatch.models.model import Model, Thresholds
@@ -46,7 +46,7 @@ SURE_SHARE = 0.9  # an open event with one class so far ahead needs only one ver
 LEAST_SCORE = 1e-3  # keeps the log of a score finite
 LOCATED_M_S = 0.7  # a source that moves faster along the cable smears its wavefront within one snippet
 LATELY_S = 10.0  # an event that has been silent for longer is not worth a snippet
-FRESH_FIX_S = 45.0  # an event that has gone on for longer since it was located may be anywhere
+FRESH_FIX_S = 30.0  # an event that has gone on for longer since it was located may be anywhere
 
 # From and to, in metres, and how many times less evidence opens an event there.
 Sensitivity = Sequence[tuple[float, float, float]]
@@ -167,7 +167,9 @@ class Tracker:
         return self.counter.step(time_s, strikes, peaks)
 
     def flush(self) -> list[Event]:
-        events = self.active
+        for index in range(self.count):
+            finish(self.tracks[: self.count], self.sums, index, self.kinds)
+        events = self._events(FINISHED)
         self.count = 0
         return events
 
@@ -231,8 +233,11 @@ class Tracker:
         advice[SECONDS] += 1
         advice[WEIGHT] += logs[-1]
         advice[CLASSES:] += logs[:-1]
-        if scores[-1] > self.advice.reject and self.tracks["status"][index] < OPEN:
+        is_rejected = scores[-1] > self.advice.reject and self.tracks["status"][index] < OPEN
+        if is_rejected:
             self.tracks["evidence"][index] = 0
+        if is_rejected or self._is_doubted(self.sums[index]):
+            self.tracks["ready_s"][index] = -np.inf
 
     def place(self, index: int, place_m: float, offset_m: float, time_s: float) -> None:
         """Take where the second stage has located a track. `offset_m` is NaN if it is unsure."""

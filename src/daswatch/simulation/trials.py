@@ -114,3 +114,25 @@ def a_storm(seed: int) -> Scene:
 
 
 HARMLESS: dict[str, Callable[[int], Scene]] = {"gate": a_gate, "motor": a_motor, "train": a_train, "storm": a_storm}
+
+
+def near_and_far(seed: int) -> Scene:
+    """Work 2 to 5 m from the cable that starts beside a source 18 to 35 m from it. The near work is staged last.
+
+    By turns the far source is a machine that goes on, a dig that has just stopped, and a motor.
+    """
+    rng = np.random.default_rng([seed, 15])
+    site = Site.draw(seed, Layout(200, 4, int(SHORT_M / 4))).bare()
+    far_m = SHORT_M / 2 + rng.uniform(-10, 10)
+    far_offset_m = rng.uniform(18, 35)
+    near_m = far_m + rng.uniform(-25, 25)
+    label = ("digging", "machinery")[seed % 2]
+    threats = [Threat(label, 50, 85, near_m, rng.uniform(18, 24), offset_m=rng.uniform(2, 5))]
+    if seed % 3 == 0:
+        threats.insert(0, Threat("machinery", START_S, 85, far_m, 18, offset_m=far_offset_m))
+    elif seed % 3 == 1:
+        threats.insert(0, Threat("digging", START_S, 42, far_m, 18, offset_m=far_offset_m))
+    else:
+        motor = replace(Hum.draw(rng, site.ground, far_m, far_m), switched=False, level_db=22, offset_m=far_offset_m)
+        site = replace(site, hums=(motor,))
+    return Scene(site, seed, 88, threats, traffic=False, weather=False, over_background=bool(site.hums))

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from daswatch.detection.second_stage import offsets
 from daswatch.detection.second_stage.locating import Fix, locate
 from daswatch.detection.second_stage.snippets import Request, Snippet, read_snippets
 from daswatch.detection.second_stage.spectra import LOCATING_HZ, Spectra, Wavefront
 from daswatch.detection.second_stage.traces import beam, liveliest, liveliness
-from daswatch.detection.track_kernel import OWN_PLACE_M, OWN_PLACE_SHARE
+from daswatch.detection.track_record import OWN_PLACE_M, OWN_PLACE_SHARE
 from daswatch.io.recordings import Recording
 from daswatch.models.clip_model import ClipModel, ClipSpec
 from daswatch.models.model import Model
@@ -21,9 +22,13 @@ SNIPPET_S = 7.68  # for a model with no classifier: two strikes of a dig, and a 
 UNNAMED_RATE_HZ = 156.25  # of traces that are only compared for liveliness; it carries the locating band
 WIDEST_SPACING_M = 10.5  # wider, too few channels hear one source
 CHANCE_FIT = 2.25  # over the root of the number of channels; noise alone seldom matches this well
+CLOSE_CHANCE_FIT = 2.7  # the same in bands that were picked for being narrow
 OWN_LIVELINESS = 0.5  # a beam that is this much duller than the candidate's channel is on a pump beside it
 DISPLACED_LIVELINESS = 0.95  # and one that points somewhere else must be as lively
 CHANCE_LIVELINESS = 1.0  # the liveliest of several channels has this much more than a beam of the same steady sound
+WORK_LIVELINESS = 4.0  # no steady motor has this much
+HIDING_M = 10.0  # a source that is further from the cable may hide another
+CLOSE_M = 6.0  # what is left of a far source, once it has been taken out, seldom seems this near
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,23 +98,42 @@ def _classify(second: ClipModel, heard: list[Heard]) -> np.ndarray:
 
 
 def _own_source(spectra: Spectra, place_m: float, trace: np.ndarray) -> tuple[Fix, np.ndarray] | tuple[None, None]:
-    """The fix and the beam of the candidate that sounds like `trace`, unless what is found is chance or another."""
-    channels = len(spectra.positions_m)
-    if channels < 2 or np.diff(spectra.positions_m).min() > WIDEST_SPACING_M:
+    """The fix and the beam of the candidate that sounds like `trace`.
+
+    A distant source is heard on more channels, and so hides work beside the cable. That is sought too, and goes first.
+    """
+    if len(spectra.positions_m) < 2 or np.diff(spectra.positions_m).min() > WIDEST_SPACING_M:
         return None, None
     wavefront = Wavefront.of(spectra, place_m)
     fix = locate(wavefront, place_m)
-    if fix is None or fix.fit < CHANCE_FIT / np.sqrt(channels):
-        return None, None
+    steered = _beam_if_own(spectra, wavefront, fix, place_m, trace) if fix else None
+    if fix is None or steered is None or fix.origin.offset_m > HIDING_M:
+        close_wavefront = Wavefront.close_by(spectra, place_m)
+        close = locate(close_wavefront, place_m, CLOSE_M)
+        least_fit = CLOSE_CHANCE_FIT / np.sqrt(len(spectra.positions_m))
+        if close and close.fit >= least_fit and offsets.of_one_fix(close.likelihood) <= CLOSE_M:
+            close_steered = _beam_if_own(spectra, close_wavefront, close, place_m, trace)
+            if close_steered is not None:
+                return replace(close, is_of_remainder=True), close_steered
+    return (None, None) if fix is None or steered is None else (fix, steered)
+
+
+def _beam_if_own(
+    spectra: Spectra, wavefront: Wavefront, fix: Fix, place_m: float, trace: np.ndarray
+) -> np.ndarray | None:
+    """None if the fix is chance, or is of another source than the candidate at `place_m` that sounds like `trace`."""
     apart_m = abs(fix.origin.place_m - place_m)
-    if apart_m > OWN_PLACE_M + OWN_PLACE_SHARE * fix.origin.offset_m:
-        return None, None
+    is_chance = fix.fit < CHANCE_FIT / np.sqrt(len(spectra.positions_m))
+    if is_chance or apart_m > OWN_PLACE_M + OWN_PLACE_SHARE * fix.origin.offset_m:
+        return None
     steered = beam(spectra, wavefront, fix.origin, len(trace))
     of_beam, of_channel = liveliness(np.stack([steered, trace]))
     least = OWN_LIVELINESS * of_channel
+    if fix.origin.offset_m <= HIDING_M:  # its beam adds channels that hardly hear it, and so is the duller
+        least = min(least, WORK_LIVELINESS)
     if apart_m > OWN_PLACE_M:
         least = max(least, DISPLACED_LIVELINESS * of_channel - CHANCE_LIVELINESS)
-    return (fix, steered) if of_beam >= least else (None, None)
+    return steered if of_beam >= least else None
 
 
 def read_opinions(recording: Recording, model: Model, requests: Sequence[Request]) -> list[Opinion]:

@@ -20,6 +20,8 @@ SETTLED_M = 1.0  # a smaller correction of the place is not worth matching again
 OFFSET_PER_REACH = 1.5
 LOUD_SHARE = 0.75
 LEAST_REACH_M = 2.0
+WIDEST_PER_OFFSET = 4.0  # beside another source, a near one's `_furthest_m` is seldom more than this many offsets
+ABSURD_FACTOR = 5.0  # a splice crackles in phase on a few channels, which matches a source this many times too far
 TEMPERATURE = 0.3  # of the likelihood, since neighbouring bands do not err independently
 
 
@@ -51,26 +53,30 @@ class Fix:
     Attributes:
         fit: How much of the coherent power it explains, from 0 to 1.
         likelihood: Of each [response, offset], whatever the soil; the highest is 1.
+        is_of_remainder: Whether another source was taken out first, which makes it less sure.
     """
 
     origin: Origin
     fit: float
     likelihood: np.ndarray
+    is_of_remainder: bool = False
 
 
-def locate(wavefront: Wavefront, near_m: float) -> Fix | None:
-    """None if there is too little fibre around `near_m` to try."""
+def locate(wavefront: Wavefront, near_m: float, within_m: float = np.inf) -> Fix | None:
+    """None if there is too little fibre around `near_m` to try, or if too much hears it for an offset `within_m`."""
     along_m = wavefront.positions_m - near_m
     flanks = ((side * along_m >= LEAST_FLANK_M) & (side * along_m <= 2 * LEAST_FLANK_M) for side in (-1, 1))
     if len(along_m) < FEWEST_CHANNELS or not all(flank.any() for flank in flanks):
         return None
     wavefront = wavefront.clearest(MOST_BANDS)
     place_m = _middle_m(wavefront, near_m)
-    if place_m is None:
+    if place_m is None or _furthest_m(wavefront, place_m) > WIDEST_PER_OFFSET * within_m:
         return None
     fix = _fix_at(wavefront, place_m)
     shift_m = _best_shift_m(wavefront, fix.origin)
-    return _fix_at(wavefront, place_m + shift_m) if abs(shift_m) > SETTLED_M else fix
+    if abs(shift_m) > SETTLED_M:
+        fix = _fix_at(wavefront, place_m + shift_m)
+    return fix if fix.origin.offset_m <= ABSURD_FACTOR * _furthest_m(wavefront, fix.origin.place_m) else None
 
 
 def _middle_m(wavefront: Wavefront, near_m: float) -> float | None:

@@ -16,6 +16,9 @@ SURE = 0.75
 WITHIN_M = 3.0
 WITHIN_SHARE = 0.3
 STILL_LIKELY = 0.3
+# An offset that differs from another by this distance, and by this factor, is over twice as far out as either may be.
+OTHER_M = 6.0
+OTHER_RATIO = 2.5
 FURTHEST_M = 70.0  # the array is too short for a wavefront that is flatter than this
 
 NO_BELIEF = np.full((RESPONSES, len(OFFSETS_M)), 1 / RESPONSES / len(OFFSETS_M))
@@ -40,6 +43,16 @@ def offset_m(belief: np.ndarray, last_m: float) -> float:
     if weights.sum() >= SURE:
         return estimate_m if estimate_m <= FURTHEST_M else np.nan
     return last_m if _is_near(last_m) @ chances >= STILL_LIKELY else np.nan
+
+
+def of_one_fix(likelihood: np.ndarray) -> float:
+    """The offset that a fix gives by itself, or NaN."""
+    return offset_m(updated(NO_BELIEF, 0, likelihood), np.nan)
+
+
+def are_of_two_sources(one_m: float, other_m: float) -> bool:
+    """Whether two offsets differ by more than error and motion explain. False if either is NaN."""
+    return abs(one_m - other_m) > OTHER_M and max(one_m, other_m) > OTHER_RATIO * min(one_m, other_m)
 
 
 def _is_near(estimate_m: np.ndarray | float) -> np.ndarray:

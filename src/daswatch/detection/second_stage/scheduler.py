@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from daswatch.detection.second_stage import offsets
+from daswatch.detection.second_stage import sources
 from daswatch.detection.second_stage.analyst import Analyst, Opinion
 from daswatch.detection.second_stage.locating import Fix
 from daswatch.detection.second_stage.snippets import Request, SnippetCutter, Take
@@ -18,15 +18,15 @@ from daswatch.types import Block, Layout
 
 TURN_ROWS = 40  # snippets are ordered, and opinions given, every two seconds of data
 MOST_A_TURN = 2  # which bounds the cost in a flood
-SAME_SOURCE_M = 8.0
 MOST_BYTES = 64 * 2**20  # of the snippets that are being recorded, unless one alone is more
 
 # A track is known by where and when it started. `from_s` is when its last snippet did, and `due_s` when that is whole.
 DOSSIER = np.dtype(
     [
-        *((name, np.float64) for name in ("start_s", "start_m", "from_s", "place_m", "due_s", "fixed_s", "fixed_m")),
+        *((name, np.float64) for name in ("start_s", "start_m", "from_s", "place_m", "due_s")),
         *((name, np.bool_) for name in ("named", "located", "unanswered")),
-        ("belief", np.float64, offsets.NO_BELIEF.shape),
+        ("source", sources.SOURCE),
+        ("rival", sources.SOURCE),
     ]
 )
 
@@ -86,15 +86,21 @@ class Scheduler:
                 self._take_fix(dossier, index, opinion.fix, now_s)
 
     def _take_fix(self, dossier: np.void, index: int, fix: Fix, now_s: float) -> None:
-        """A fix in another place than the last is of some other source, unless the next agrees with it."""
-        has_jumped = abs(fix.origin.place_m - dossier["fixed_m"]) > SAME_SOURCE_M
-        dossier["fixed_m"] = fix.origin.place_m
-        if has_jumped:
-            return
-        dossier["belief"] = offsets.updated(dossier["belief"], now_s - dossier["fixed_s"], fix.likelihood)
-        dossier["fixed_s"] = now_s
-        offset_m = offsets.offset_m(dossier["belief"], self.tracker.tracks["offset_m"][index])
-        self.tracker.place(index, fix.origin.place_m, offset_m, now_s)
+        """A track may hear two sources by turns. A fix that is not of the one it follows is kept as a rival."""
+        source = dossier["source"]
+        rival = dossier["rival"]
+        if sources.may_be_of(source, fix):
+            sources.update(source, fix, now_s)
+        else:
+            if not sources.may_be_of(rival, fix) or now_s - rival["fixed_s"] > sources.MEMORY_S:
+                dossier["rival"] = sources.UNKNOWN
+            sources.update(rival, fix, now_s)
+            if not sources.prevails(rival, source):
+                return
+            former = source.copy()
+            dossier["source"] = rival
+            dossier["rival"] = former
+        self.tracker.place(index, source["place_m"], source["offset_m"], now_s)
 
     def _order(self, from_s: float) -> None:
         """A snippet starts at the newest sample that its candidate's score has seen."""
@@ -112,7 +118,7 @@ class Scheduler:
 
         for one in sorted(idle, key=turn_of)[: min(MOST_A_TURN, self.most - len(self.waiting))]:
             if one.key not in numbers:
-                new = np.array((*one.key, 0, 0, 0, from_s, np.nan, False, False, False, offsets.NO_BELIEF), DOSSIER)
+                new = np.array((*one.key, 0, 0, 0, False, False, False, sources.UNKNOWN, sources.UNKNOWN), DOSSIER)
                 self.dossiers = np.append(self.dossiers, new)
             dossier = self.dossiers[numbers.get(one.key, -1)]
             dossier["from_s"] = from_s
