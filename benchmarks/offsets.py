@@ -5,6 +5,7 @@ python benchmarks/offsets.py [SITES]
 
 import sys
 from collections import Counter
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
@@ -12,15 +13,18 @@ from accuracy import FIRST_SEED, SAMPLES, detect
 
 import daswatch
 from daswatch.simulation import trials
+from daswatch.simulation.scene import START
 from daswatch.types import THREATS
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from blows import beside_blows
 
+BEST_FIRST = ["right", "empty", "out", "far out", "no event"]
 
-def outcome(events, place_m, offset_m):
+
+def outcome(events, place_m, offset_m, reach_m=40):
     """Right is within 3 m or 30%. Far out is by over twice that."""
-    near = [event for event in events if event.label in THREATS and abs(event.position_m - place_m) < 40]
+    near = [event for event in events if event.label in THREATS and abs(event.position_m - place_m) < reach_m]
     if not near:
         return "no event", None
     event = max(near, key=lambda event: event.duration_s)
@@ -43,12 +47,23 @@ def simulated(seeds, model, **settings):
         yield outcome(detect(scene, model), threat.position_m, threat.offset_m)
 
 
+def beside_far(seeds, model):
+    """By the nearest event that is going on at the end. An empty offset counts as inside any corridor."""
+    for seed in seeds:
+        scene = trials.near_and_far(seed)
+        threat = scene.staged[-1].threat
+        events = [event for event in detect(scene, model) if event.end > START + timedelta(seconds=threat.end_s - 13)]
+        outcomes = [outcome([event], threat.position_m, threat.offset_m, 70) for event in events]
+        yield min(outcomes, key=lambda one: BEST_FIRST.index(one[0]), default=("no event", None))
+
+
 def main(sites=300, first_seed=FIRST_SEED + 30_000):
     model = daswatch.load_model()
     seeds = range(first_seed, first_seed + sites)
     show("14 to 25 dB, spacing up to 5 m", simulated(seeds, model))
     show("6 to 14 dB", simulated(seeds[: sites // 3], model, strength_db=(6, 14)))
     show("Spacing of 5 to 10 m", simulated(seeds[: sites // 3], model, spacing_m=(5, 10)))
+    show("Near work beside a far source", beside_far(seeds[: sites // 2], model))
     if SAMPLES.is_dir():
         fibres = (beside_blows(SAMPLES, seed) for seed in seeds[: sites // 3])
         show("Real blows", (outcome(daswatch.detect(block, model), *where) for block, *where in fibres))

@@ -12,9 +12,10 @@ from sites import site_file
 
 import daswatch
 from daswatch import Block
-from daswatch.detection.second_stage import offsets
+from daswatch.detection.second_stage import offsets, sources
 from daswatch.detection.second_stage.analyst import Analyst
-from daswatch.detection.second_stage.matched_field import match, match_plainly
+from daswatch.detection.second_stage.locating import Fix, Origin
+from daswatch.detection.second_stage.matched_field import OFFSETS_M, RESPONSES, match, match_plainly
 from daswatch.detection.second_stage.snippets import Request, SnippetCutter, Take
 from daswatch.detection.second_stage.spectra import Spectra, Wavefront
 from daswatch.detection.second_stage.traces import beam, liveliest
@@ -56,7 +57,7 @@ def located(block, place_m=105):
     (opinion,) = Analyst().opinions([snippet_of(block, place_m)])
     if opinion.fix is None:
         return None
-    offset_m = offsets.offset_m(offsets.updated(offsets.NO_BELIEF, 1, opinion.fix.likelihood), np.nan)
+    offset_m = offsets.of_one_fix(opinion.fix.likelihood)
     return None if np.isnan(offset_m) else offset_m
 
 
@@ -122,6 +123,51 @@ def test_blows_beside_a_louder_pump_do_not_take_its_offset():
     assert found_m is None or is_right(found_m, 2)
 
 
+@pytest.mark.parametrize("along_m", [0, 12, -20])
+def test_work_beside_the_cable_is_found_under_a_far_machine_that_is_as_loud(along_m):
+    machine, _ = ground(25, noise=0.03)
+    work = np.roll(ground(2, noise=0, seed=1)[0].samples, along_m // 4, axis=1)
+    assert is_right(located(replace(machine, samples=machine.samples + work), 101 + along_m), 2)
+
+
+def test_channels_that_die_within_a_snippet_do_not_move_the_source():
+    block, _ = ground(15)
+    for dead in (0, np.nan):
+        samples = block.samples.copy()
+        samples[900:, [20, 21, 27, 33]] = dead
+        assert is_right(located(replace(block, samples=samples)), 15)
+
+
+def fix_at(place_m, offset_m, is_of_remainder=False):
+    likelihood = np.exp(-0.5 * (np.log(OFFSETS_M / offset_m) / 0.1) ** 2) * np.ones((RESPONSES, 1))
+    return Fix(Origin(place_m, offset_m, 0, 0), 0.8, likelihood, is_of_remainder)
+
+
+FAR = fix_at(100, 30)
+NEAR = fix_at(104, 2)
+MASKED = fix_at(120, 2, is_of_remainder=True)
+
+
+@pytest.mark.parametrize(
+    ("fixes", "offset_m"),
+    [
+        ([FAR, FAR, FAR, NEAR], 2),
+        ([FAR, FAR, MASKED], 30),
+        ([FAR, FAR, MASKED, FAR, MASKED], 2),
+        ([FAR, FAR, MASKED, FAR, FAR, FAR, FAR, MASKED], 30),
+        ([MASKED, FAR, FAR], 30),
+        ([NEAR, FAR, FAR, FAR], 2),
+        ([NEAR, FAR, FAR, NEAR, FAR, FAR, FAR], 2),
+        ([NEAR, FAR, FAR, FAR, FAR], 30),
+    ],
+)
+def test_of_two_sources_the_nearer_is_soon_believed_and_the_further_late(fixes, offset_m):
+    heard = sources.unknown()
+    for turn, fix in enumerate(fixes):
+        sources.take(heard, fix, 8.0 * turn)
+    assert is_right(heard[sources.FOLLOWED]["offset_m"], offset_m)
+
+
 def test_the_beam_has_less_noise_than_the_best_channel():
     block, _ = ground(15, noise=1)
     snippet = snippet_of(block)
@@ -157,6 +203,16 @@ def test_work_on_unseen_sites_is_located():
         threat = scene.staged[0].threat
         right += is_right(offset_in(daswatch.detect(join_blocks(scene.blocks())), threat.position_m), threat.offset_m)
     assert right >= 51
+
+
+def test_near_work_beside_a_far_source_is_seldom_called_far():
+    """Four in five are right. By chance alone, 30 sites would seldom give under 19."""
+    right = 0
+    for seed in range(SEEDS.start, SEEDS.start + 30):
+        scene = trials.near_and_far(seed)
+        events = threats(daswatch.detect(join_blocks(scene.blocks())))
+        right += any(is_right(event.offset_m, scene.staged[-1].threat.offset_m) for event in events)
+    assert right >= 19
 
 
 def test_real_blows_are_located(samples):

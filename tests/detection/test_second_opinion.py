@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -70,6 +71,23 @@ def test_a_doubtful_machine_waits_for_an_opinion_and_alarms_if_none_can_be_given
         assert waited.start == at_once.start and 0 < (waited.opened - at_once.opened).total_seconds() < 11
     always_clear = replace(model, advice=replace(model.advice, clear=0.5))
     assert [one.opened for one in heard(block, always_clear, judge=always("background"))] == [at_once.opened]
+
+
+@pytest.mark.parametrize("ending", ["the end", "a long gap", "quiet"])
+def test_a_machine_that_waits_for_an_opinion_is_not_lost_when_its_sound_stops(model, ending):
+    block = join_blocks(trials.one_threat(800_000, "excavator", (20, 20), 50).blocks())
+    (at_once,) = heard(block, model.with_second_opinion(False))
+    stop = round(((at_once.opened - block.start).total_seconds() + 0.5) * block.rate_hz)
+    quiet = block.cut(0, round(13 * block.rate_hz))
+    after = block.cut(0, stop).end + timedelta(seconds=60 if ending == "a long gap" else 0)
+    detector = daswatch.Detector(replace(model, advice=replace(model.advice, clear=1)))
+    detector.analyst = replace(detector.analyst, classifier=always("machinery"))
+    events = detector.push(block.cut(0, stop))
+    assert not threats(detector.active)
+    for repeat in range(0 if ending == "the end" else 3):
+        events += detector.push(replace(quiet, start=after + timedelta(seconds=13 * repeat)))
+    (event,) = threats(events + detector.flush())
+    assert (event.label, event.start) == ("machinery", at_once.start)
 
 
 def test_a_place_is_suspect_until_a_better_opinion_or_for_ten_minutes():

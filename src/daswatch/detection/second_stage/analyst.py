@@ -21,6 +21,7 @@ from daswatch.models.model import Model
 SNIPPET_S = 7.68  # for a model with no classifier: two strikes of a dig, and a fast transform at the usual rates
 UNNAMED_RATE_HZ = 156.25  # of traces that are only compared for liveliness; it carries the locating band
 WIDEST_SPACING_M = 10.5  # wider, too few channels hear one source
+WIDEST_CLOSE_SPACING_M = 7.0  # and too few hear one beside the cable to tell it from what another leaves behind
 CHANCE_FIT = 2.25  # over the root of the number of channels; noise alone seldom matches this well
 CLOSE_CHANCE_FIT = 2.7  # the same in bands that were picked for being narrow
 OWN_LIVELINESS = 0.5  # a beam that is this much duller than the candidate's channel is on a pump beside it
@@ -102,12 +103,14 @@ def _own_source(spectra: Spectra, place_m: float, trace: np.ndarray) -> tuple[Fi
 
     A distant source is heard on more channels, and so hides work beside the cable. That is sought too, and goes first.
     """
-    if len(spectra.positions_m) < 2 or np.diff(spectra.positions_m).min() > WIDEST_SPACING_M:
+    spacing_m = np.diff(spectra.positions_m).min(initial=np.inf)
+    if spacing_m > WIDEST_SPACING_M:
         return None, None
     wavefront = Wavefront.of(spectra, place_m)
     fix = locate(wavefront, place_m)
     steered = _beam_if_own(spectra, wavefront, fix, place_m, trace) if fix else None
-    if fix is None or steered is None or fix.origin.offset_m > HIDING_M:
+    may_hide_work = fix is None or steered is None or fix.origin.offset_m > HIDING_M
+    if may_hide_work and spacing_m <= WIDEST_CLOSE_SPACING_M:
         close_wavefront = Wavefront.close_by(spectra, place_m)
         close = locate(close_wavefront, place_m, CLOSE_M)
         least_fit = CLOSE_CHANCE_FIT / np.sqrt(len(spectra.positions_m))

@@ -21,7 +21,7 @@ OFFSET_PER_REACH = 1.5
 LOUD_SHARE = 0.75
 LEAST_REACH_M = 2.0
 WIDEST_PER_OFFSET = 4.0  # beside another source, a near one's `_furthest_m` is seldom more than this many offsets
-ABSURD_FACTOR = 5.0  # a splice crackles in phase on a few channels, which matches a source this many times too far
+ABSURD_FACTOR = 4.0  # a splice crackles in phase on a few channels, which matches a source this many times too far
 TEMPERATURE = 0.3  # of the likelihood, since neighbouring bands do not err independently
 
 
@@ -76,7 +76,8 @@ def locate(wavefront: Wavefront, near_m: float, within_m: float = np.inf) -> Fix
     shift_m = _best_shift_m(wavefront, fix.origin)
     if abs(shift_m) > SETTLED_M:
         fix = _fix_at(wavefront, place_m + shift_m)
-    return fix if fix.origin.offset_m <= ABSURD_FACTOR * _furthest_m(wavefront, fix.origin.place_m) else None
+    likeliest_m = OFFSETS_M[fix.likelihood.sum(axis=0).argmax()]
+    return fix if likeliest_m <= ABSURD_FACTOR * _furthest_m(wavefront, fix.origin.place_m) else None
 
 
 def _middle_m(wavefront: Wavefront, near_m: float) -> float | None:

@@ -25,8 +25,7 @@ DOSSIER = np.dtype(
     [
         *((name, np.float64) for name in ("start_s", "start_m", "from_s", "place_m", "due_s")),
         *((name, np.bool_) for name in ("named", "located", "unanswered")),
-        ("source", sources.SOURCE),
-        ("rival", sources.SOURCE),
+        ("sources", sources.SOURCE, 2),
     ]
 )
 
@@ -86,21 +85,9 @@ class Scheduler:
                 self._take_fix(dossier, index, opinion.fix, now_s)
 
     def _take_fix(self, dossier: np.void, index: int, fix: Fix, now_s: float) -> None:
-        """A track may hear two sources by turns. A fix that is not of the one it follows is kept as a rival."""
-        source = dossier["source"]
-        rival = dossier["rival"]
-        if sources.may_be_of(source, fix):
-            sources.update(source, fix, now_s)
-        else:
-            if not sources.may_be_of(rival, fix) or now_s - rival["fixed_s"] > sources.MEMORY_S:
-                dossier["rival"] = sources.UNKNOWN
-            sources.update(rival, fix, now_s)
-            if not sources.prevails(rival, source):
-                return
-            former = source.copy()
-            dossier["source"] = rival
-            dossier["rival"] = former
-        self.tracker.place(index, source["place_m"], source["offset_m"], now_s)
+        if sources.take(dossier["sources"], fix, now_s):
+            followed = dossier["sources"][sources.FOLLOWED]
+            self.tracker.place(index, followed["place_m"], followed["offset_m"], now_s)
 
     def _order(self, from_s: float) -> None:
         """A snippet starts at the newest sample that its candidate's score has seen."""
@@ -118,7 +105,7 @@ class Scheduler:
 
         for one in sorted(idle, key=turn_of)[: min(MOST_A_TURN, self.most - len(self.waiting))]:
             if one.key not in numbers:
-                new = np.array((*one.key, 0, 0, 0, False, False, False, sources.UNKNOWN, sources.UNKNOWN), DOSSIER)
+                new = np.array((*one.key, 0, 0, 0, False, False, False, sources.unknown()), DOSSIER)
                 self.dossiers = np.append(self.dossiers, new)
             dossier = self.dossiers[numbers.get(one.key, -1)]
             dossier["from_s"] = from_s

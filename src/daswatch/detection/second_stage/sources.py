@@ -25,15 +25,34 @@ SOURCE = np.dtype(
         ("belief", np.float64, offsets.NO_BELIEF.shape),
     ]
 )
-UNKNOWN = np.array((np.nan, np.nan, -np.inf, 0, offsets.NO_BELIEF), SOURCE)[()]
+FOLLOWED, RIVAL = range(2)
 
 
-def may_be_of(source: np.void, fix: Fix) -> bool:
+def unknown() -> np.ndarray:
+    """A track's two sources before its first fix: the one that it follows, and a rival."""
+    return np.array([(np.nan, np.nan, -np.inf, 0, offsets.NO_BELIEF)] * 2, SOURCE)
+
+
+def take(sources: np.ndarray, fix: Fix, now_s: float) -> bool:
+    """Give a fix to the source that it is of. True if that is, or has now become, the one that is followed."""
+    if _may_be_of(sources[FOLLOWED], fix):
+        _update(sources[FOLLOWED], fix, now_s)
+        return True
+    if not _may_be_of(sources[RIVAL], fix) or now_s - sources[RIVAL]["fixed_s"] > MEMORY_S:
+        sources[RIVAL] = unknown()[RIVAL]
+    _update(sources[RIVAL], fix, now_s)
+    if not _prevails(sources[RIVAL], sources[FOLLOWED]):
+        return False
+    sources[:] = sources[[RIVAL, FOLLOWED]]
+    return True
+
+
+def _may_be_of(source: np.void, fix: Fix) -> bool:
     has_jumped = abs(fix.origin.place_m - source["place_m"]) > SAME_PLACE_M
     return not has_jumped and not offsets.are_of_two_sources(offsets.of_one_fix(fix.likelihood), source["offset_m"])
 
 
-def update(source: np.void, fix: Fix, now_s: float) -> None:
+def _update(source: np.void, fix: Fix, now_s: float) -> None:
     elapsed_s = now_s - source["fixed_s"] if source["trust"] else 0.0
     source["belief"] = offsets.updated(source["belief"], elapsed_s, fix.likelihood)
     source["offset_m"] = offsets.offset_m(source["belief"], source["offset_m"])
@@ -43,10 +62,10 @@ def update(source: np.void, fix: Fix, now_s: float) -> None:
     source["trust"] += 1 if is_plainly_near else LESSER_TRUST
 
 
-def prevails(rival: np.void, source: np.void) -> bool:
-    """Whether a track should follow the rival that has just had a fix, in place of its source."""
-    if rival["fixed_s"] - source["fixed_s"] > MEMORY_S:
+def _prevails(rival: np.void, followed: np.void) -> bool:
+    """An offset that is not known counts as the nearer, as it does for a corridor."""
+    if rival["fixed_s"] - followed["fixed_s"] > MEMORY_S:
         return True
-    if source["trust"] < 1:
-        return rival["trust"] >= 1 or rival["offset_m"] < source["offset_m"]
-    return rival["trust"] >= 1 and not rival["offset_m"] >= source["offset_m"]
+    if followed["trust"] < 1:
+        return rival["trust"] >= 1 or rival["offset_m"] < followed["offset_m"]
+    return rival["trust"] >= 1 and not rival["offset_m"] >= followed["offset_m"]

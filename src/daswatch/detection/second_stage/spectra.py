@@ -10,6 +10,7 @@ from scipy import fft
 from daswatch.detection.second_stage.snippets import Snippet
 
 LOW_HZ = 5.0  # below this is drift
+DEAD_S = 0.5  # a channel that is constant for this long has dropped out, and would seem the liveliest
 TAPER_S = 0.1
 BAND_HZ = 2.0  # the bins of one band are its snapshots; a wave that takes 0.25 s to cross the array stays coherent
 LOCATING_HZ = (8.0, 70.0)  # higher, real ground is too uneven to keep a wavefront
@@ -36,9 +37,11 @@ class Spectra:
     def of(cls, snippet: Snippet, top_hz: float) -> Spectra | None:
         """Only the channels that are whole and alive are used. None if there are none."""
         traces = snippet.samples.T.copy()  # [channel, time], along which every step is several times as fast
-        highest = traces.max(axis=1)
-        lowest = traces.min(axis=1)
-        usable = np.isfinite(highest) & np.isfinite(lowest) & (highest > lowest)
+        part = round(DEAD_S * snippet.rate_hz)
+        firsts = np.arange(0, max(1, traces.shape[1] - part), part)
+        highest = np.maximum.reduceat(traces, firsts, axis=1)
+        lowest = np.minimum.reduceat(traces, firsts, axis=1)
+        usable = (np.isfinite(highest) & np.isfinite(lowest) & (highest > lowest)).all(axis=1)
         if not usable.any():
             return None
         if not usable.all():
