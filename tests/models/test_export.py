@@ -2,6 +2,7 @@ import json
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
@@ -16,6 +17,7 @@ from daswatch.training.starting_point import starting_model
 
 def exported(run, tmp_path, *arguments):
     assert run("export", *arguments, "--out", tmp_path / "m.onnx").status == 0
+    onnx.checker.check_model(tmp_path / "m.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     assert b"site-packages" not in (tmp_path / "m.onnx").read_bytes()
     return session, {name: json.loads(text) for name, text in session.get_modelmeta().custom_metadata_map.items()}

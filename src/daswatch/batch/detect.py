@@ -14,6 +14,7 @@ from daswatch.errors import DaswatchError, NotExaminedError, UsageError
 from daswatch.extras import require
 from daswatch.files import PathLike, check_writable
 from daswatch.io.pieces import Source
+from daswatch.io.read_ahead import read_ahead
 from daswatch.io.read_options import ReadOptions
 from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording, open_recordings
@@ -145,7 +146,7 @@ class DetectionRun:
             detector = Detector(self.model, on_levels, device=self.means.device)
             events = []
             try:
-                for block in recording.blocks():
+                for block in read_ahead(recording.blocks()):
                     events += detector.push(block)
                     progress("Detecting", (done := done + block.samples.size) / total)
                 events += detector.flush()

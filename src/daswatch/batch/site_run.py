@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
@@ -22,10 +22,13 @@ from daswatch.engine.reports import Report
 from daswatch.engine.watcher import FibreWatcher, Observer
 from daswatch.errors import DaswatchError, NotExaminedError, UsageError
 from daswatch.evaluation.acceptance import Alarming
+from daswatch.features.filters import FilterBank
+from daswatch.io.read_ahead import read_ahead
 from daswatch.io.read_options import ReadOptions
 from daswatch.io.read_report import ReadReport
 from daswatch.io.recordings import Recording
 from daswatch.io.segments import PieceReader, Plan, plan_runs
+from daswatch.io.timeline import Placement
 from daswatch.models.model import Model, load_model
 from daswatch.site.added_works import with_works
 from daswatch.site.fibres import Fibre
@@ -154,21 +157,25 @@ class SiteRun(DetectionRun, Observer):
 
     def _here(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
         watcher = FibreWatcher(self.account, self.model, self.means.device, self)
-        reader = PieceReader(self.read_report)
         total = sum(piece.samples * piece.layout.channels for _, piece in self.plan.steps)
         done = 0
+        for placement, block in read_ahead(self._placed_blocks()):
+            watcher.push(placement, block)
+            done += block.samples.size
+            progress("Detecting", done / total)
+        watcher.finish()
+        yield from (self.outcomes[recording] for recording in recordings if recording in self.outcomes)
+
+    def _placed_blocks(self) -> Generator[tuple[Placement, Block]]:
+        reader = PieceReader(self.read_report)
         for placement, piece in self.plan.steps:
             try:
-                watcher.check(piece.layout)
+                FilterBank.design(self.model.features, piece.layout.rate_hz)
             except NotExaminedError:  # it is among the read report's problems
                 continue
             for block in reader.blocks(piece):
-                watcher.push(placement, block)
+                yield placement, block
                 placement = replace(placement, closes=(), gap=None)
-                done += block.samples.size
-                progress("Detecting", done / total)
-        watcher.finish()
-        yield from (self.outcomes[recording] for recording in recordings if recording in self.outcomes)
 
     def _on_cluster(self, recordings: list[Recording], progress: Progress) -> Iterator[Examined | DaswatchError]:
         from daswatch.batch.cluster import ClusterRun, connected

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import pairwise
@@ -77,7 +77,7 @@ class Recording:
         parts = (piece.between(start, end) for piece in self.pieces[max(0, first - 1) : stop])
         return Recording([part for part in parts if part], self.read_report)
 
-    def blocks(self, whole_pieces: bool = False, converter: Converter | None = None) -> Iterator[Block]:
+    def blocks(self, whole_pieces: bool = False, converter: Converter | None = None) -> Generator[Block]:
         """Strain rate, a slice at a time. A piece that turns out to be damaged goes into the read report."""
         for piece in self.pieces:
             converter = piece.converter(converter)

@@ -8,6 +8,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -17,10 +18,9 @@ from daswatch.features.level_kernel import CEILING_DB, MISSING_DB
 from daswatch.files import PathLike, check_writable, replacing
 from daswatch.models.clip_model import ClipModel, load_clip_model
 from daswatch.models.dense import DenseSSLAE
+from daswatch.models.dense_onnx import as_onnx
 from daswatch.models.folder import reading_folder
 from daswatch.models.model import BUNDLED, Model, load_model
-
-FREE = torch.export.Dim.DYNAMIC
 
 
 class _FirstStage(nn.Module):
@@ -48,27 +48,30 @@ def export(folder: PathLike | None, out: PathLike, stage: str | None = None) -> 
     check_writable(Path(out))
     with reading_folder(folder := Path(folder or BUNDLED)) as (card, _):
         stage = stage or ("first" if "architecture" in card else "second")
-    module, inputs, shapes, about = _first(load_model(folder)) if stage == "first" else _second(load_clip_model(folder))
+    graph, about = _first(load_model(folder)) if stage == "first" else _second(load_clip_model(folder))
+    onnx.helper.set_model_props(graph, {name: json.dumps(value) for name, value in (about | {"stage": stage}).items()})
+    with replacing(out) as draft:
+        onnx.save(graph, draft, "protobuf")
+    return stage
+
+
+def _traced(module: nn.Module, inputs: dict[str, Tensor]) -> onnx.ModelProto:
+    """By PyTorch's exporter, for batches of any size."""
+    shapes = {name: {0: torch.export.Dim.DYNAMIC} for name in inputs}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.backends.mkldnn.flags(enabled=False):
         program = torch.onnx.export(
             module.eval(), (), kwargs=inputs, dynamic_shapes=shapes, output_names=["scores"], verbose=False
         )
-    if program:
-        for node in program.model.graph.all_nodes():
-            node.metadata_props.clear()  # they hold stack traces, with this machine's paths
-        program.model.metadata_props.update(
-            {name: json.dumps(value) for name, value in (about | {"stage": stage}).items()}
-        )
-        with replacing(out) as draft:
-            program.save(draft, external_data=False)
-    return stage
+    assert program
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # they hold stack traces, with this machine's paths
+    return program.model_proto
 
 
-def _first(model: Model) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], dict[str, Any]]:
+def _first(model: Model) -> tuple[onnx.ModelProto, dict[str, Any]]:
     network = model.network
-    dense = isinstance(model.network, DenseSSLAE)
-    size = [window + 5 * step * dense for window, step in zip(network.window, network.step, strict=True)]
+    dense = isinstance(network, DenseSSLAE)
     about = {
         **model.settings(),
         "hash": model.hash,
@@ -90,11 +93,14 @@ def _first(model: Model) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], 
         "step": network.step,
         "lag_rows": network.lag,
     }
-    levels = torch.zeros(2, model.features.band_planes + 1, *size)
-    return _FirstStage(model), {"levels": levels}, {"levels": dict.fromkeys((0, 2, 3) if dense else (0,), FREE)}, about
+    if isinstance(network, DenseSSLAE):
+        return as_onnx(network), about
+    return _traced(
+        _FirstStage(model), {"levels": torch.zeros(2, model.features.band_planes + 1, *network.window)}
+    ), about
 
 
-def _second(model: ClipModel) -> tuple[nn.Module, dict[str, Tensor], dict[str, Any], dict[str, Any]]:
+def _second(model: ClipModel) -> tuple[onnx.ModelProto, dict[str, Any]]:
     spec = model.spec
     inputs = {"traces": torch.zeros(2, model.spec.length)}
     told = "traces[batch, length], float32 at rate_hz: less its mean, through the denoiser and its rule if named, "
@@ -108,4 +114,4 @@ def _second(model: ClipModel) -> tuple[nn.Module, dict[str, Tensor], dict[str, A
             told += f"dimension={spec.grt.recurrence_dimension}, delay={spec.grt.recurrence_delay} "
             told += f"and threshold={spec.grt.recurrence_threshold}."
     about = {**model.settings(), "input": told, "output": "scores[batch, class], which sum to 1."}
-    return _SecondStage(model), inputs, {name: {0: FREE} for name in inputs}, about
+    return _traced(_SecondStage(model), inputs), about

@@ -19,6 +19,8 @@ from filelock import FileLock, Timeout
 from daswatch import wording
 from daswatch.alarms.faults import Fault
 from daswatch.cover.check import FibreCheck
+from daswatch.detection.second_stage.analyst import Analyst
+from daswatch.detection.second_stage.snippets import Request, Snippet
 from daswatch.engine.examiner import Examiner
 from daswatch.engine.stand_ins import StandIns
 from daswatch.errors import DaswatchError, StoreError
@@ -48,6 +50,7 @@ from daswatch.types import DISK_FULL, OUTPUT_DOWN, OWN_FAULTS, SYSTEM, Block, Js
 LOOP_S = 0.1
 LOG_S = 600.0
 STUCK_S = 30.0
+WARM_UP_CHANNELS = 64  # enough that the network is shared among threads, as on a real fibre
 COMPILING_STUCK_S = 300.0  # the kernels take over a minute to compile on a busy machine
 LAST_MESSAGES_S = 2.0
 OUTPUT_DOWN_AFTER = timedelta(minutes=3)  # longer than a receiver takes to restart
@@ -312,10 +315,14 @@ class Monitor:
         if not any(isinstance(fibre.source, StreamSource) for fibre in self.fibres):
             return
         for dtype in (np.int16, np.float32):
-            block = Block(np.random.default_rng(0).normal(0, 99, (3000, 8)).astype(dtype), 200, 6)
+            samples = np.random.default_rng(0).normal(0, 99, (3000, WARM_UP_CHANNELS)).astype(dtype)
+            block = Block(samples, 200, 6)
             examiner = Examiner(0, FibreCheck(block.layout), self.model, self.rules[0], self.device)
             for tick in examiner.ticker.push(block):
                 examiner.examine(tick)
+        # The second stage's kernel would otherwise be compiled in the middle of the first alarm.
+        request = Request(0, block.layout.length_m / 2, named=False)
+        Analyst().opinions([Snippet(request, samples, block.layout.positions_m, block.rate_hz)])
 
     def _supervise(self) -> None:
         logged = fed = self.looped = time.monotonic()

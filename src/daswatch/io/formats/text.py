@@ -7,9 +7,11 @@ from __future__ import annotations
 
 import codecs
 import io
+import os
 import re
 from array import array
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from itertools import islice, pairwise
@@ -32,6 +34,9 @@ from daswatch.io.time_zones import time_zone, zone_in_heading
 from daswatch.io.units import SECONDS
 
 MAX_LINE_BYTES = 2**28
+PART_BYTES = 2**22  # of text that one thread parses at a time
+LEAST_PART_ROWS = 1000  # pandas spends as long on starting a column as on about this many of its cells
+MOST_THREADS = 4  # finding the rows is a third of the work, and is not shared
 FILLING = b' \t\r\n,;|"\x1a'  # a line of these alone holds nothing
 REMARK = re.compile(rb"#(?![A-Z/0]+[!?]|N/A)")  # a spreadsheet's errors begin so too
 MOST_SPACER_ROWS = 3  # more rows of empty cells than this, in a run, are samples that are missing
@@ -228,16 +233,29 @@ def _counts(cells: Sequence[str]) -> bool:
 
 
 def _slices(path: Path, dialect: Dialect, offsets: Sequence[int], spans: Spans) -> Iterator[np.ndarray]:
-    with _opened(path) as file:
-        for first, stop in spans:
-            file.seek(offsets[first])
-            text = file.read(offsets[stop] - offsets[first])
-            samples = _quickly(text, dialect)
-            # A row that is too short shows as NaN in the last channel.
-            if samples is None or len(samples) != stop - first or np.isnan(samples[:, -1]).any():
-                ends = pairwise(offset - offsets[first] for offset in offsets[first : stop + 1])
-                samples = _cell_by_cell([text[a:b].partition(b"\n")[0] for a, b in ends], dialect, first)
-            yield samples
+    """pandas parses without the interpreter's lock, so a long span is shared among threads."""
+    part_rows = max(LEAST_PART_ROWS, PART_BYTES * len(offsets) // (offsets[-1] - offsets[0]))
+    threads = min(os.process_cpu_count() or 1, MOST_THREADS)
+
+    def parts(file: IO[bytes], first: int, stop: int) -> Iterator[tuple[bytes, int, int]]:
+        for start, end in pairwise([*range(first, stop, part_rows), stop]):
+            file.seek(offsets[start])
+            yield file.read(offsets[end] - offsets[start]), start, end
+
+    with _opened(path) as file, ThreadPoolExecutor(threads) as pool:
+        for span in spans:
+            parsed = pool.map(lambda part: _parsed(dialect, offsets, *part), parts(file, *span), buffersize=threads)
+            yield np.concatenate(list(parsed))
+
+
+def _parsed(dialect: Dialect, offsets: Sequence[int], text: bytes, first: int, stop: int) -> np.ndarray:
+    """The samples from `first` to `stop`, whose rows are `text`."""
+    samples = _quickly(text, dialect)
+    # A row that is too short shows as NaN in the last channel.
+    if samples is None or len(samples) != stop - first or np.isnan(samples[:, -1]).any():
+        ends = pairwise(offset - offsets[first] for offset in offsets[first : stop + 1])
+        return _cell_by_cell([text[a:b].partition(b"\n")[0] for a, b in ends], dialect, first)
+    return samples
 
 
 def _quickly(text: bytes, dialect: Dialect) -> np.ndarray | None:
