@@ -18,7 +18,7 @@ from daswatch.types import Block, Layout
 
 TURN_ROWS = 40  # snippets are ordered, and opinions given, every two seconds of data
 MOST_A_TURN = 2  # which bounds the cost in a flood
-MOST_BYTES = 64 * 2**20  # of the snippets that are being recorded, unless one alone is more
+MOST_BYTES = 64 * 2**20  # of the snippets that are being recorded, at four bytes a sample, unless one alone is more
 
 # A track is known by where and when it started. `from_s` is when its last snippet did, and `due_s` when that is whole.
 DOSSIER = np.dtype(

@@ -39,9 +39,9 @@ class Snippet:
 
 
 class Take:
-    """A snippet that is being recorded. Its samples count from its first row, so that float32 holds any offset."""
+    """A snippet that is being recorded. Its `samples` are as they come, and `masked[channel]` were marked bad."""
 
-    STATE = ("from_s", "place_m", "samples", "first_row", "filled")
+    STATE = ("from_s", "place_m", "samples", "masked", "filled")
 
     def __init__(self, request: Request | None = None) -> None:
         self.begin(request)
@@ -49,8 +49,8 @@ class Take:
     def begin(self, request: Request | None) -> None:
         self.from_s = request.from_s if request else math.nan
         self.place_m = request.place_m if request else math.nan
-        self.samples = np.empty((0, 0), np.float32)
-        self.first_row = np.empty(0)
+        self.samples = np.empty((0, 0))
+        self.masked = np.empty(0, bool)
         self.filled = 0
 
     def is_of(self, request: Request) -> bool:
@@ -77,23 +77,29 @@ class SnippetCutter:
         if take.filled == self.length or not -2 <= first < len(block.samples):
             return
         channels = self._channels(take.place_m)
-        new = block.samples[max(first, 0) :][: self.length - take.filled, channels].copy()  # casts faster when dense
+        new = block.samples[max(first, 0) : max(first, 0) + self.length - take.filled, channels]
         if not take.filled:
-            take.samples = np.zeros((self.length, new.shape[1]), np.float32, order="F")  # as its FFT wants
-            take.first_row = new[0].astype(np.promote_types(new.dtype, np.float32))
-        rows = take.samples[take.filled : take.filled + len(new)]
-        with np.errstate(invalid="ignore", over="ignore"):
-            np.subtract(new.T, take.first_row[:, None], out=rows.T, casting="unsafe")
+            take.samples = np.zeros((self.length, new.shape[1]), new.dtype)
+            take.masked = np.zeros(new.shape[1], bool)
+        elif new.dtype != take.samples.dtype:
+            take.samples = take.samples.astype(np.promote_types(new.dtype, take.samples.dtype), copy=False)
+        take.samples[take.filled : take.filled + len(new)] = new
         if block.bad_channels is not None:
-            rows[:, block.bad_channels[channels]] = np.nan
+            take.masked |= block.bad_channels[channels]
         take.filled += len(new)
 
     def snippet(self, request: Request, take: Take) -> Snippet | None:
+        """Its samples count from its first row, so that float32 holds any offset."""
         if take.filled < self.length:
             return None
+        samples = np.empty(take.samples.shape, np.float32, order="F")  # as its FFT wants them
+        first_row = take.samples[0].astype(np.promote_types(take.samples.dtype, np.float32))
+        with np.errstate(invalid="ignore", over="ignore"):
+            np.subtract(take.samples.T, first_row[:, None], out=samples.T, casting="unsafe")
+        samples[:, take.masked] = np.nan
         numbers = np.arange(*self._channels(request.place_m).indices(self.layout.channels))
         positions_m = self.layout.first_channel_m + self.layout.spacing_m * numbers
-        return Snippet(request, take.samples, positions_m, self.layout.rate_hz)
+        return Snippet(request, samples, positions_m, self.layout.rate_hz)
 
     def _channels(self, place_m: float) -> slice:
         middle = round((place_m - self.layout.first_channel_m) / self.layout.spacing_m)
