@@ -40,9 +40,9 @@ def show(title, outcomes):
     print(f"{title}: {dict(Counter(names).most_common())}; 90% within {along_m:.1f} m along the fibre", flush=True)
 
 
-def simulated(seeds, model, **settings):
+def simulated(seeds, model, make=trials.work_aside, **settings):
     for seed in seeds:
-        scene = trials.work_aside(seed, **settings)
+        scene = make(seed, **settings)
         threat = scene.staged[0].threat
         yield outcome(detect(scene, model), threat.position_m, threat.offset_m)
 
@@ -64,6 +64,7 @@ def main(sites=300, first_seed=FIRST_SEED + 30_000):
     show("6 to 14 dB", simulated(seeds[: sites // 3], model, strength_db=(6, 14)))
     show("Spacing of 5 to 10 m", simulated(seeds[: sites // 3], model, spacing_m=(5, 10)))
     show("Near work beside a far source", beside_far(seeds[: sites // 2], model))
+    show("Far work beside a pump", simulated(seeds[: sites // 3], model, trials.far_beside_a_pump))
     if SAMPLES.is_dir():
         fibres = (beside_blows(SAMPLES, seed) for seed in seeds[: sites // 3])
         show("Real blows", (outcome(daswatch.detect(block, model), *where) for block, *where in fibres))

@@ -103,7 +103,8 @@ def test_a_store_of_the_first_release_is_served_whole(start, tmp_path):
         assert all(client.get(f"/api/alarms/{row['id']}").json()["history"] for row in rows)
 
 
-def test_a_fibre_that_has_fallen_behind_or_hangs_is_not_green_and_its_cut_still_shows(start, tmp_path, monkeypatch):
+@pytest.mark.parametrize("hangs_in", ["_examine", "_take_up_changes"])
+def test_a_fibre_that_is_behind_or_hangs_is_not_green_and_its_cut_still_shows(start, tmp_path, monkeypatch, hangs_in):
     block = noise(40, 100, spacing_m=4, first_channel_m=0)
     block.samples[3000:, 75:] = 0
     write_files(tmp_path / "in", block, only=range(3))
@@ -121,11 +122,12 @@ def test_a_fibre_that_has_fallen_behind_or_hangs_is_not_green_and_its_cut_still_
             wait_for(lambda: states() == ["waiting", "blind"])
         wait_for(lambda: states() == ["watched", "blind"])
         released = threading.Event()
-        monkeypatch.setattr(fibre, "_examine", lambda _: released.wait(60))
+        hung = threading.Event()
+        monkeypatch.setattr(fibre, hangs_in, lambda *_: hung.set() or released.wait(60))
         monkeypatch.setattr("daswatch.monitor.fibre.BEHIND_FOR_S", 0.5)
         try:
             write_files(tmp_path / "in", block, only=[3])
-            wait_for(lambda: fibre.is_examining)
+            assert hung.wait(30)
             wait_for(lambda: not fibre.source.behind and states() == ["waiting", "blind"])
         finally:
             released.set()

@@ -123,10 +123,28 @@ def test_blows_beside_a_louder_pump_do_not_take_its_offset():
     assert found_m is None or is_right(found_m, 2)
 
 
+def in_spells(period_s):
+    """Loud and quiet by turns, as work is and a pump is not."""
+    return 1 + 0.8 * np.sin(2 * np.pi * np.arange(2000) / 250 / period_s)[:, None]
+
+
+@pytest.mark.parametrize("along_m", [0, 12, -8])
+def test_a_pump_beside_the_cable_does_not_bring_far_work_near(along_m):
+    work, _ = ground(25, noise=0.03)
+    pump = np.roll(ground(2, noise=0, seed=1)[0].samples, along_m // 4, axis=1)
+    assert is_right(located(replace(work, samples=work.samples * in_spells(0.9) + pump), 101), 25)
+
+
+def test_a_dropout_on_every_channel_does_not_stop_the_locating():
+    block, _ = ground(15)
+    block.samples[700:1000] = 0
+    assert is_right(located(block), 15)
+
+
 @pytest.mark.parametrize("along_m", [0, 12, -20])
 def test_work_beside_the_cable_is_found_under_a_far_machine_that_is_as_loud(along_m):
     machine, _ = ground(25, noise=0.03)
-    work = np.roll(ground(2, noise=0, seed=1)[0].samples, along_m // 4, axis=1)
+    work = np.roll(ground(2, noise=0, seed=1)[0].samples, along_m // 4, axis=1) * in_spells(0.9)
     assert is_right(located(replace(machine, samples=machine.samples + work), 101 + along_m), 2)
 
 
@@ -138,14 +156,14 @@ def test_channels_that_die_within_a_snippet_do_not_move_the_source():
         assert is_right(located(replace(block, samples=samples)), 15)
 
 
-def fix_at(place_m, offset_m, is_of_remainder=False):
+def fix_at(place_m, offset_m, is_doubtful=False):
     likelihood = np.exp(-0.5 * (np.log(OFFSETS_M / offset_m) / 0.1) ** 2) * np.ones((RESPONSES, 1))
-    return Fix(Origin(place_m, offset_m, 0, 0), 0.8, likelihood, is_of_remainder)
+    return Fix(Origin(place_m, offset_m, 0, 0), 0.8, likelihood, is_doubtful)
 
 
 FAR = fix_at(100, 30)
 NEAR = fix_at(104, 2)
-MASKED = fix_at(120, 2, is_of_remainder=True)
+MASKED = fix_at(120, 2, is_doubtful=True)
 
 
 @pytest.mark.parametrize(

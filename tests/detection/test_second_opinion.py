@@ -6,8 +6,10 @@ import pytest
 from helpers import threats
 
 import daswatch
+from daswatch.detection.scoring import Scores
 from daswatch.detection.second_stage import scheduler
 from daswatch.detection.suspect_places import SuspectPlaces
+from daswatch.detection.tracking import EventFinder
 from daswatch.io.reading import join_blocks
 from daswatch.models.model import BUNDLED, Advice, Thresholds
 from daswatch.simulation import trials
@@ -88,6 +90,27 @@ def test_a_machine_that_waits_for_an_opinion_is_not_lost_when_its_sound_stops(mo
         events += detector.push(replace(quiet, start=after + timedelta(seconds=13 * repeat)))
     (event,) = threats(events + detector.flush())
     assert (event.label, event.start) == ("machinery", at_once.start)
+
+
+def test_a_candidate_that_is_doubted_does_not_alarm_when_the_recording_ends(model):
+    block = join_blocks(trials.one_threat(800_000, "excavator", (20, 20), 50).blocks())
+    never_clear = replace(model, advice=replace(model.advice, clear=1))
+    for end_s in (33, 38, 47):
+        assert heard(block.cut(0, round(end_s * block.rate_hz)), never_clear, judge=always("background")) == []
+
+
+def test_a_flank_that_waits_does_not_become_an_event_when_the_recording_ends(model):
+    tracker = EventFinder(model, np.arange(0, 300, 6.4), (0, 300)).trackers[0]
+    values = np.zeros((80, 47, len(model.output_names)), np.float32)
+    for output in (model.gate, model.names.index("machinery")):
+        values[:, 20, output] = 0.99
+        values[20:, 26, output] = 0.75
+    times_s = 0.4 * np.arange(80)
+    assert tracker.push(Scores(times_s[:22], values[:22])) == []
+    tracker.await_opinion(1, 100)
+    assert tracker.push(Scores(times_s[22:], values[22:])) == []
+    assert np.isfinite(tracker.tracks["ready_s"][1])
+    assert [event.position_m for event in tracker.flush()] == [128]
 
 
 def test_a_place_is_suspect_until_a_better_opinion_or_for_ten_minutes():

@@ -152,6 +152,12 @@ def _is_held(track: np.record, sums: np.ndarray, time_s: float, clear: float, su
 
 
 @njit(cache=True)
+def _is_owed(track: np.record) -> bool:
+    """Whether a candidate would be an event by now, but for its wait for an opinion."""
+    return track.status == TENTATIVE and track.ready_s > -np.inf
+
+
+@njit(cache=True)
 def _open_late(tracks: np.ndarray, sums: np.ndarray, held: int, time_s: float, kinds: np.ndarray) -> None:
     """Open a candidate that has been kept waiting since it had the evidence, as an event that lasted until then."""
     track = tracks[held]
@@ -163,12 +169,16 @@ def _open_late(tracks: np.ndarray, sums: np.ndarray, held: int, time_s: float, k
 
 
 @njit(cache=True)
-def finish(tracks: np.ndarray, sums: np.ndarray, i: int, kinds: np.ndarray) -> None:
-    """End a track. A candidate that waits for an opinion will now get none, so it counts as an event."""
-    track = tracks[i]
-    if track.status == TENTATIVE and track.ready_s > -np.inf:
-        _open_late(tracks, sums, i, track.heard_s, kinds)
-    track.status = FINISHED if track.status == OPEN else DROPPED
+def finish_lapsed(tracks: np.ndarray, sums: np.ndarray, time_s: float, kinds: np.ndarray) -> None:
+    """A candidate that waits for an opinion will now get none, so it counts as an event, unless it is a flank."""
+    has_lapsed = np.zeros(len(tracks), np.bool_)
+    for i in range(len(tracks)):
+        has_lapsed[i] = _has_lapsed(tracks[i], time_s, kinds[leading_class(sums[i], FRESH, SETTLED)])
+        if has_lapsed[i] and _is_owed(tracks[i]):
+            _open_late(tracks, sums, i, tracks[i].heard_s, kinds)
+    for i in range(len(tracks)):
+        if has_lapsed[i]:
+            tracks[i].status = FINISHED if tracks[i].status == OPEN else DROPPED
 
 
 @njit(cache=True)
@@ -188,9 +198,7 @@ def advance(
     needed_at: np.ndarray,
 ) -> tuple[int, int]:
     """Update `tracks[:count]`; return the new count, and how many have ended. There must be room to grow."""
-    for i in range(count):
-        if _has_lapsed(tracks[i], time_s, kinds[leading_class(sums[i], FRESH, SETTLED)]):
-            finish(tracks[:count], sums, i, kinds)
+    finish_lapsed(tracks[:count], sums, time_s, kinds)
     owner, crowded = match(tracks[:count], sums, peaks, time_s, kinds, neutral)
     heard = np.full(count + len(peaks), -1)
     for p in range(len(peaks)):
@@ -219,9 +227,10 @@ def advance(
             if track.status == OPEN:
                 needed *= RESUME_SHARE
             is_ready = gain > 0 and track.evidence >= needed
-            is_owed = track.status == TENTATIVE and track.ready_s > -np.inf
+            is_owed = _is_owed(track)
             if (is_ready or is_owed) and _is_held(track, sums[i], time_s, clear, suspect_m):
-                track.ready_s = time_s if is_ready else track.ready_s
+                if is_ready and not track.is_doubted:
+                    track.ready_s = time_s
             elif is_owed and not is_ready:
                 _open_late(tracks[:count], sums, i, time_s, kinds)
             elif track.evidence == 0:
@@ -229,6 +238,7 @@ def advance(
                 track.status = OPEN if track.status == OPEN else DROPPED
             elif is_ready:
                 if track.status == TENTATIVE and _is_a_flank(tracks[:count], sums, i, time_s, kinds):
+                    track.ready_s = -np.inf
                     continue
                 sure = rejoin(tracks[:count], sums, i, time_s, kinds) if track.status == TENTATIVE else i
                 if _vouch(tracks[sure], sums[sure], time_s, kinds):

@@ -44,7 +44,7 @@ def begin(track: np.record, sums: np.ndarray, place_m: float, time_s: float, kin
     track.status = TENTATIVE
     track.place_m = track.start_m = place_m
     track.heard_s = track.began_s = track.start_s = track.end_s = track.hidden_s = time_s
-    track.speed_m_s = track.covariance = track.evidence = 0
+    track.speed_m_s = track.covariance = track.evidence = track.is_doubted = 0
     track.held_until_s = track.located_s = track.ready_s = -np.inf
     track.offset_m = track.located_m = np.nan
     track.error_m = PEAK_ERROR_M

@@ -18,6 +18,7 @@ TRACK = np.dtype(
             *("opened_s", "opened_m", "status"),
             *("held_until_s", "offset_m", "located_m", "located_s"),  # from the second stage
             "ready_s",  # when it last had the evidence to open, and was held for an opinion
+            "is_doubted",  # 1 while its opinions say background
             "began_s",  # before `start_s`, if earlier strikes are known to be part of it
         )
     ]

@@ -12,7 +12,7 @@ from daswatch.detection.peaks import PEAK_SHARE, find_hills, find_peaks, weigh_p
 from daswatch.detection.scoring import Scores
 from daswatch.detection.strikes import StrikeCounter
 from daswatch.detection.suspect_places import SuspectPlaces
-from daswatch.detection.track_kernel import advance, finish
+from daswatch.detection.track_kernel import advance, finish_lapsed
 from daswatch.detection.track_record import (
     ADVICE,
     CLASSES,
@@ -46,7 +46,7 @@ SURE_SHARE = 0.9  # an open event with one class so far ahead needs only one ver
 LEAST_SCORE = 1e-3  # keeps the log of a score finite
 LOCATED_M_S = 0.7  # a source that moves faster along the cable smears its wavefront within one snippet
 LATELY_S = 10.0  # an event that has been silent for longer is not worth a snippet
-FRESH_FIX_S = 30.0  # an event that has gone on for longer since it was located may be anywhere
+FRESH_FIX_S = 45.0  # an event that has gone on for longer since it was located may be anywhere
 
 # From and to, in metres, and how many times less evidence opens an event there.
 Sensitivity = Sequence[tuple[float, float, float]]
@@ -167,8 +167,7 @@ class Tracker:
         return self.counter.step(time_s, strikes, peaks)
 
     def flush(self) -> list[Event]:
-        for index in range(self.count):
-            finish(self.tracks[: self.count], self.sums, index, self.kinds)
+        finish_lapsed(self.tracks[: self.count], self.sums, np.inf, self.kinds)
         events = self._events(FINISHED)
         self.count = 0
         return events
@@ -186,7 +185,7 @@ class Tracker:
         is_heard = tracks["evidence"] >= CANDIDATE_EVIDENCE
         is_sure = is_open & (shares.max(axis=1) > SURE_SHARE * shares.sum(axis=1))
         unsettled = sums[:, ADVICE, SECONDS] < np.where(is_sure, 1, MOST_VERDICTS)
-        to_name = can_name & is_heard & (unsettled | (~is_open & self._is_doubted(sums)))
+        to_name = can_name & is_heard & (unsettled | (~is_open & (tracks["is_doubted"] > 0)))
         is_active = is_heard | (is_open & (tracks["heard_s"].max(initial=0) - tracks["end_s"] < LATELY_S))
         to_locate = is_active & (self.kinds["speed_m_s"][shares.argmax(axis=1)] < STILL_M_S)
         places_m = tracks["place_m"] + np.where(tracks["var_speed"] < 0.3, tracks["speed_m_s"] * ahead_s, 0)
@@ -217,7 +216,7 @@ class Tracker:
         """A snippet has been ordered. What is told by lasting can wait for its first, and what is doubted must wait."""
         sums = self.sums[index]
         lasts = self.kinds["evidence_factor"][sums[:ADVICE, CLASSES:].sum(axis=0).argmax()] > 1
-        if (lasts and not sums[ADVICE, SECONDS]) or self._is_doubted(sums):
+        if (lasts and not sums[ADVICE, SECONDS]) or self.tracks["is_doubted"][index]:
             self.tracks["held_until_s"][index] = until_s - self.lag_s
 
     def advise(self, index: int, scores: np.ndarray | None) -> None:
@@ -236,7 +235,8 @@ class Tracker:
         is_rejected = scores[-1] > self.advice.reject and self.tracks["status"][index] < OPEN
         if is_rejected:
             self.tracks["evidence"][index] = 0
-        if is_rejected or self._is_doubted(self.sums[index]):
+        self.tracks["is_doubted"][index] = advice[WEIGHT] > advice[SECONDS] * np.log(self.advice.doubt + LEAST_SCORE)
+        if is_rejected or self.tracks["is_doubted"][index]:
             self.tracks["ready_s"][index] = -np.inf
 
     def place(self, index: int, place_m: float, offset_m: float, time_s: float) -> None:
@@ -245,11 +245,6 @@ class Tracker:
         track["offset_m"] = offset_m
         track["located_m"] = place_m if np.isfinite(offset_m) else np.nan
         track["located_s"] = time_s
-
-    def _is_doubted(self, sums: np.ndarray) -> np.ndarray:
-        """Whether the opinions so far say background, for the sums of one track or of many."""
-        advice = sums[..., ADVICE, :]
-        return advice[..., WEIGHT] > advice[..., SECONDS] * np.log(self.advice.doubt + LEAST_SCORE)
 
     def _events(self, status: int) -> list[Event]:
         return [self._event(int(index)) for index in np.flatnonzero(self.tracks["status"][: self.count] == status)]

@@ -153,7 +153,7 @@ class MonitoredFibre(Observer):
         """Whether data is examined later than usual. Half of the silence that the site file allows is usual."""
         if self.source is None or self.source.ended:
             return False
-        if self.is_examining and time.monotonic() - self.looped > BEHIND_FOR_S:
+        if time.monotonic() - self.looped > BEHIND_FOR_S:  # its thread is held up, as by a share that has stalled
             return True
         allowed_s = self.settings.source and self.settings.source.silence_s
         return time.monotonic() - self.heard > (allowed_s / 2 if allowed_s else self.source.usual_wait_s())

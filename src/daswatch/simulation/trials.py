@@ -73,6 +73,17 @@ def approach(start_s: float, place_m: float) -> list[Threat]:
     ]
 
 
+def far_beside_a_pump(seed: int) -> Scene:
+    """A dig or an excavator 20 to 35 m from the cable, where a pump runs all the time within 5 m of it."""
+    rng = np.random.default_rng([seed, 16])
+    site = Site.draw(seed, Layout(200, 4, int(SHORT_M / 4))).bare()
+    pump = Hum.draw(rng, site.ground, SHORT_M / 2 - 15, SHORT_M / 2 + 15)
+    pump = replace(pump, switched=False, level_db=rng.uniform(10, 25), offset_m=rng.uniform(1, 5))
+    label = ("digging", "machinery")[seed % 2]
+    threat = Threat(label, 20, 80, SHORT_M / 2, rng.uniform(18, 24), offset_m=rng.uniform(20, 35))
+    return Scene(replace(site, hums=(pump,)), seed, 90, [threat], traffic=False, weather=False, over_background=True)
+
+
 def closing_in(seed: int) -> Scene:
     site = Site.draw(seed, Layout(250, 4, int(SHORT_M / 4))).bare()
     threats = approach(START_S, SHORT_M / 2)

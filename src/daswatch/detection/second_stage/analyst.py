@@ -12,7 +12,7 @@ from daswatch.detection.second_stage import offsets
 from daswatch.detection.second_stage.locating import Fix, locate
 from daswatch.detection.second_stage.snippets import Request, Snippet, read_snippets
 from daswatch.detection.second_stage.spectra import LOCATING_HZ, Spectra, Wavefront
-from daswatch.detection.second_stage.traces import beam, liveliest, liveliness
+from daswatch.detection.second_stage.traces import beam, liveliest, liveliness, own_swing
 from daswatch.detection.track_record import OWN_PLACE_M, OWN_PLACE_SHARE
 from daswatch.io.recordings import Recording
 from daswatch.models.clip_model import ClipModel, ClipSpec
@@ -28,6 +28,7 @@ OWN_LIVELINESS = 0.5  # a beam that is this much duller than the candidate's cha
 DISPLACED_LIVELINESS = 0.95  # and one that points somewhere else must be as lively
 CHANCE_LIVELINESS = 1.0  # the liveliest of several channels has this much more than a beam of the same steady sound
 WORK_LIVELINESS = 4.0  # no steady motor has this much
+WORK_SWING = 1.1  # nine pumps in ten have less `own_swing`, and most work has more
 HIDING_M = 10.0  # a source that is further from the cable may hide another
 CLOSE_M = 6.0  # what is left of a far source, once it has been taken out, seldom seems this near
 
@@ -109,16 +110,24 @@ def _own_source(spectra: Spectra, place_m: float, trace: np.ndarray) -> tuple[Fi
     wavefront = Wavefront.of(spectra, place_m)
     fix = locate(wavefront, place_m)
     steered = _beam_if_own(spectra, wavefront, fix, place_m, trace) if fix else None
-    may_hide_work = fix is None or steered is None or fix.origin.offset_m > HIDING_M
-    if may_hide_work and spacing_m <= WIDEST_CLOSE_SPACING_M:
-        close_wavefront = Wavefront.close_by(spectra, place_m)
-        close = locate(close_wavefront, place_m, CLOSE_M)
-        least_fit = CLOSE_CHANCE_FIT / np.sqrt(len(spectra.positions_m))
-        if close and close.fit >= least_fit and offsets.of_one_fix(close.likelihood) <= CLOSE_M:
-            close_steered = _beam_if_own(spectra, close_wavefront, close, place_m, trace)
-            if close_steered is not None:
-                return replace(close, is_of_remainder=True), close_steered
+    if fix and steered is not None and fix.origin.offset_m <= HIDING_M:
+        return replace(fix, is_doubtful=own_swing(spectra, fix.origin.place_m) < WORK_SWING), steered
+    if spacing_m <= WIDEST_CLOSE_SPACING_M and (hidden := _hidden_work(spectra, place_m, trace)):
+        return hidden
     return (None, None) if fix is None or steered is None else (fix, steered)
+
+
+def _hidden_work(spectra: Spectra, place_m: float, trace: np.ndarray) -> tuple[Fix, np.ndarray] | None:
+    """The fix and the beam of work beside the cable, if there is any once the strongest source is taken out."""
+    wavefront = Wavefront.close_by(spectra, place_m)
+    fix = locate(wavefront, place_m, CLOSE_M)
+    if fix is None or fix.fit < CLOSE_CHANCE_FIT / np.sqrt(len(spectra.positions_m)):
+        return None
+    is_close = fix.origin.offset_m <= HIDING_M and offsets.of_one_fix(fix.likelihood) <= CLOSE_M
+    if not is_close or own_swing(spectra, fix.origin.place_m) < WORK_SWING:
+        return None
+    steered = _beam_if_own(spectra, wavefront, fix, place_m, trace)
+    return None if steered is None else (replace(fix, is_doubtful=True), steered)
 
 
 def _beam_if_own(

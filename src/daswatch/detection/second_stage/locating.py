@@ -53,13 +53,13 @@ class Fix:
     Attributes:
         fit: How much of the coherent power it explains, from 0 to 1.
         likelihood: Of each [response, offset], whatever the soil; the highest is 1.
-        is_of_remainder: Whether another source was taken out first, which makes it less sure.
+        is_doubtful: Whether another source was taken out first, or this one is as steady as a pump.
     """
 
     origin: Origin
     fit: float
     likelihood: np.ndarray
-    is_of_remainder: bool = False
+    is_doubtful: bool = False
 
 
 def locate(wavefront: Wavefront, near_m: float, within_m: float = np.inf) -> Fix | None:

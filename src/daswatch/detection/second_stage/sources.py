@@ -58,7 +58,7 @@ def _update(source: np.void, fix: Fix, now_s: float) -> None:
     source["offset_m"] = offsets.offset_m(source["belief"], source["offset_m"])
     source["place_m"] = fix.origin.place_m
     source["fixed_s"] = now_s
-    is_plainly_near = fix.origin.offset_m <= NEAR_M and not fix.is_of_remainder
+    is_plainly_near = fix.origin.offset_m <= NEAR_M and not fix.is_doubtful
     source["trust"] += 1 if is_plainly_near else LESSER_TRUST
 
 

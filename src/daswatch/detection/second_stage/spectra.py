@@ -41,7 +41,9 @@ class Spectra:
         firsts = np.arange(0, max(1, traces.shape[1] - part), part)
         highest = np.maximum.reduceat(traces, firsts, axis=1)
         lowest = np.minimum.reduceat(traces, firsts, axis=1)
-        usable = (np.isfinite(highest) & np.isfinite(lowest) & (highest > lowest)).all(axis=1)
+        varies = highest > lowest
+        is_alive = varies | ~varies.any(axis=0)  # what every channel lacks favours none of them
+        usable = (np.isfinite(highest) & np.isfinite(lowest) & is_alive).all(axis=1) & varies.any(axis=1)
         if not usable.any():
             return None
         if not usable.all():

@@ -10,6 +10,12 @@ from daswatch.detection.second_stage.spectra import Spectra, Wavefront
 
 NEAR_M = 12.0  # a candidate's own sound is loudest within this distance of it
 LIVELINESS_FRAMES = 80
+# A source beside the cable is the loudest thing within the first distance, and is seldom so between the other two.
+OWN_M = 8.0
+AROUND_M = (16.0, 45.0)
+SWING_FRAMES = 40  # of a fifth of a second, which is about as long as a blow rings
+STEADY_SWING = 0.25  # in nepers of power; steady noise swings about this much from one frame to the next
+SWING_FRAME_SAMPLES = 30  # enough for the band in which sources are located
 
 
 def beam(spectra: Spectra, wavefront: Wavefront, origin: Origin, length: int) -> np.ndarray:
@@ -41,6 +47,23 @@ def liveliness(traces: np.ndarray) -> np.ndarray:
     loud = frames[:, -LIVELINESS_FRAMES // 20]
     quiet = frames[:, LIVELINESS_FRAMES // 4]
     return loud / (quiet + 1e-6 * frames[:, -1] + 1e-300)
+
+
+def own_swing(spectra: Spectra, place_m: float) -> float:
+    """How much the level at a place goes up and down, over how much it does around it.
+
+    Work near the cable swings most at its own place. A pump there only steadies what comes from further off.
+    """
+    distances_m = np.abs(spectra.positions_m - place_m)
+    bins = SWING_FRAMES * SWING_FRAME_SAMPLES // 2 + 1
+    traces = fft.irfft(spectra.values[:, :bins], SWING_FRAMES * SWING_FRAME_SAMPLES)
+    powers = (traces**2).reshape(len(traces), SWING_FRAMES, -1).mean(axis=2) + 1e-30
+    own = powers[distances_m <= max(OWN_M, distances_m.min())]
+    around = powers[(distances_m > AROUND_M[0]) & (distances_m < AROUND_M[1])]
+    if not len(around):
+        return np.inf
+    around = around / around.mean(axis=1, keepdims=True)
+    return float(np.log(own.sum(axis=0)).std() / max(np.log(around.mean(axis=0)).std(), STEADY_SWING))
 
 
 def _as_traces(values: np.ndarray, length: int) -> np.ndarray:
