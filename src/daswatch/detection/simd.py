@@ -96,14 +96,26 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     return types.void(array, types.intp, Vector(array.dtype)), emit
 
 
+def _named_after(operation: Callable[..., Any]) -> Callable[[Any], Any]:
+    """numba tells functions of one name apart by a counter, which restarts in each process that shares a cache."""
+
+    def rename(function: Any) -> Any:
+        function.__qualname__ += f"_{operation.__name__}"
+        return function
+
+    return rename
+
+
 def _for_two_vectors(operation: Callable[..., Any], emit: Callable[..., ir.Value]) -> None:
     @intrinsic
     def instruction(_: Any, one: Any, other: Any) -> Any:
         return one(one, one), lambda context, builder, signature, arguments: emit(builder, *arguments)
 
+    @_named_after(operation)
     def apply(one: Any, other: Any) -> Any:
         return instruction(one, other)
 
+    @_named_after(operation)
     def apply_to_number(one: Any, other: Any) -> Any:
         return instruction(spread(one), other)
 
@@ -120,6 +132,7 @@ def _for_one_vector(operation: Callable[..., Any], llvm_name: str) -> None:
         name = f"llvm.{llvm_name}.v{LANES}f{vector.dtype.bitwidth}"
         return vector(vector), lambda context, builder, signature, values: _call(builder, name, values[0].type, values)
 
+    @_named_after(operation)
     def apply(vector: Any) -> Any:
         return instruction(vector)
 

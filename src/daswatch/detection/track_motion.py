@@ -30,13 +30,13 @@ MAX_GATE_M = 55.0  # or, after a pause, at most this far
 SPOT_M = 15.0  # blows that start again further off than this are other work
 APART_M = 10.0  # two that are located this far apart are two machines
 ALIKE_SHARE = 0.15  # a track that has paused leaves a peak with less than this to a track of its own
-FAST_GATE_SIGMAS = 2.2
+FAST_GATE_SIGMAS = 2.2  # takes 97 in 100 of a vehicle's own peaks
 MISFIT_M = 10.0  # a peak of another class, or a track that is no event yet, counts as this much further away
 LOST_S = 1.7  # a vehicle that has not been vouched for in this time is lost
 SAME_SPEED = 0.3  # the share by which its speed may have changed when it is heard again
 COAST_S = 8.0  # a class that usually stays in one place is not expected to have moved on for longer
 AGILITY_HZ = 0.12  # the usual acceleration, as a share of the usual speed
-MAX_M_S2 = 0.8
+MAX_M_S2 = 0.8  # traffic seldom keeps up a greater acceleration
 
 
 @njit(cache=True)
