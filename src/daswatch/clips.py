@@ -201,7 +201,9 @@ def evaluate(
         check_writable(Path(report))
     model = load_clip_model(model)
     with _read_report(read_report) as told:
-        labelled = _labelled(clips, "test", _with_default_rate(ReadOptions.of(read_options), model, told), told)
+        reading = ReadOptions.of(read_options)
+        labelled = _labelled(clips, "test", _with_default_rate(reading, model), told)
+        _tell_of_default_rate(labelled, reading, model, told)
     scores, values = judge(model, labelled)
     summary = score_clips(model, labelled, scores)
     summary["on"] = f"the clips in {clips}" if isinstance(clips, str | os.PathLike) else "the clips given"
@@ -265,9 +267,11 @@ def embeddings(
     found: list[Clip] = []
     sources = [clips] if isinstance(clips, str | os.PathLike | Clip) else _listed(clips, (Clip, str, os.PathLike))
     with _read_report(read_report) as told:
-        reading = _with_default_rate(ReadOptions.of(read_options), model, told)
+        reading = ReadOptions.of(read_options)
+        with_rate = _with_default_rate(reading, model)
         for source in sources:
-            found += [source] if isinstance(source, Clip) else read_unlabelled(Path(source), reading, told)
+            found += [source] if isinstance(source, Clip) else read_unlabelled(Path(source), with_rate, told)
+        _tell_of_default_rate(found, reading, model, told)
         if not found:
             told.raise_problems()
     scores, values = judge(model, found)
@@ -315,12 +319,16 @@ def _labelled(
     return listed
 
 
-def _with_default_rate(read_options: ReadOptions, model: ClipModel, read_report: ReadReport) -> ReadOptions:
-    if read_options.rate_hz:
-        return read_options
-    rate_hz = model.trained_on.get("rate_hz", model.spec.rate_hz)
-    read_report.assume(f"clips that state no rate are at {rate_hz:g} Hz, as in training (else pass --rate)")
-    return replace(read_options, rate_hz=rate_hz)
+def _with_default_rate(read_options: ReadOptions, model: ClipModel) -> ReadOptions:
+    return replace(read_options, rate_hz=read_options.rate_hz or model.trained_on.get("rate_hz", model.spec.rate_hz))
+
+
+def _tell_of_default_rate(
+    clips: Sequence[Clip], read_options: ReadOptions, model: ClipModel, read_report: ReadReport
+) -> None:
+    rate_hz = _with_default_rate(read_options, model).rate_hz
+    if not read_options.rate_hz and any(clip.rate_hz == rate_hz for clip in clips):
+        read_report.assume(f"any clip that states no rate is at {rate_hz:g} Hz, as in training (else pass --rate)")
 
 
 def _write_report(

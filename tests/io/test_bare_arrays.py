@@ -123,3 +123,33 @@ def test_dascore_patches_and_spools(recording, expected):
     assert_same_events(threats(daswatch.detect(spool)), expected)
     with pytest.raises(InputError, match="waveforms"):
         daswatch.detect(writers.patch(noise()).dft("time"))
+
+
+def long_csv(path, change):
+    """Of 150 s at 100 Hz, so that it is read in several slices."""
+    values = np.random.default_rng(0).normal(0, 50, (15_000, 6)).round(2)
+    rows = [[f"{value:.2f}" for value in row] for row in values]
+    change(rows)
+    path.write_text("".join(";".join(row) + "\n" for row in rows))
+    return values
+
+
+def test_a_row_with_a_cell_too_many_is_refused_but_a_note_beside_one_is_not(tmp_path):
+    long_csv(tmp_path / "a.csv", lambda rows: rows[9000].insert(2, "1.50"))
+    with pytest.raises(InputError, match="row 9001 of the samples has 7 values, not 6"):
+        daswatch.read(tmp_path / "a.csv", rate_hz=100, spacing_m=4)
+    values = long_csv(tmp_path / "b.csv", lambda rows: rows[9000].append("a lorry"))
+    np.testing.assert_allclose(daswatch.read(tmp_path / "b.csv", rate_hz=100, spacing_m=4).samples, values)
+
+
+def test_a_file_that_fails_part_of_the_way_says_how_much_was_used(tmp_path):
+    long_csv(tmp_path / "a.csv", lambda rows: rows[9000].__setitem__(2, "oops"))
+    with pytest.warns(daswatch.DaswatchWarning, match="row 9001 .* only 60 s of 150 s were used"):
+        assert len(list(daswatch.read_blocks(tmp_path / "a.csv", rate_hz=100, spacing_m=4))) == 1
+
+
+def test_rows_of_whole_numbers_may_come_before_those_with_decimals(tmp_path, monkeypatch):
+    monkeypatch.setattr("daswatch.io.formats.text.PART_BYTES", 1)  # so that threads share it
+    values = long_csv(tmp_path / "a.csv", lambda rows: rows.__setitem__(slice(1500), [["0"] * 6] * 1500))
+    values[:1500] = 0
+    np.testing.assert_allclose(daswatch.read(tmp_path / "a.csv", rate_hz=100, spacing_m=4).samples, values)

@@ -32,3 +32,12 @@ def test_what_is_staged_at_a_post_is_heard_on_each_pass_going_the_same_way_on_th
 def test_a_mistake_in_what_is_staged_is_named(tmp_path, stage, said):
     with pytest.raises(daswatch.UsageError, match=said):
         daswatch.simulate(tmp_path / "out", stage=[stage], **SMALL)
+
+
+def test_python_takes_the_start_and_one_staging_as_the_command_line_does(tmp_path):
+    options = {"duration_s": 30, "length_m": 200, "rate_hz": 100, "spacing_m": 10, "traffic": False}
+    labels = daswatch.simulate(tmp_path / "a", start="2026-03-10T09:00:00Z", stage="digging,at=50", **options)
+    (dig,) = [label for label in labels if label.label == "digging"]
+    assert (dig.start.date().isoformat(), round(dig.position_m)) == ("2026-03-10", 50)
+    with pytest.raises(daswatch.UsageError, match="is not a time"):
+        daswatch.simulate(tmp_path / "b", start="soon", **options)

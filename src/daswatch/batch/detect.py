@@ -146,7 +146,7 @@ class DetectionRun:
             detector = Detector(self.model, on_levels, device=self.means.device)
             events = []
             try:
-                for block in read_ahead(recording.blocks()):
+                for block in read_ahead(recording.blocks(), recording.pieces):
                     events += detector.push(block)
                     progress("Detecting", (done := done + block.samples.size) / total)
                 events += detector.flush()

@@ -19,7 +19,7 @@ from daswatch.datasets.tables import write_table
 from daswatch.errors import OutputError, UsageError
 from daswatch.files import PathLike, replacing
 from daswatch.io.formats.prodml import write_prodml
-from daswatch.io.read_options import unknown_option
+from daswatch.io.read_options import ReadOptions, unknown_option
 from daswatch.simulation.plan import plan_scene
 from daswatch.simulation.scene import Scene
 from daswatch.site.file import load_site
@@ -58,6 +58,9 @@ def plan_scenes(seed: int, site: PathLike | None, fibre: str | None, **options: 
     known = [name for name in signature(plan_scene).parameters if name != "seed"]
     if unknown := sorted(options.keys() - known):
         raise unknown_option(unknown[0], known, "a scene")
+    if isinstance(options.get("stage"), str):
+        options["stage"] = [options["stage"]]
+    options["start"] = ReadOptions.of({"start": options.get("start")}).local_start
     if site is not None:
         return plan_site(load_site(site), fibre, seed, **options)
     if fibre is not None:

@@ -159,7 +159,7 @@ class SiteRun(DetectionRun, Observer):
         watcher = FibreWatcher(self.account, self.model, self.means.device, self)
         total = sum(piece.samples * piece.layout.channels for _, piece in self.plan.steps)
         done = 0
-        for placement, block in read_ahead(self._placed_blocks()):
+        for placement, block in read_ahead(self._placed_blocks(), [piece for _, piece in self.plan.steps]):
             watcher.push(placement, block)
             done += block.samples.size
             progress("Detecting", done / total)

@@ -23,7 +23,6 @@ from daswatch.simulation.site import Site
 from daswatch.simulation.threats import Threat, plan_threats
 from daswatch.simulation.trials import approach
 from daswatch.site.file import load_site
-from daswatch.sources.replay import paced
 from daswatch.sources.source import Delivery, LiveSource
 from daswatch.types import Block, Layout
 
@@ -92,9 +91,11 @@ class Endless(LiveSource):
         return math.inf
 
     def _blocks(self, start: datetime) -> Iterator[Block]:
-        ticks = in_ticks(self._scenes(start), TICK_S)
-        yield from (next(ticks) for _ in range(round(HEAD_START_S / TICK_S)))
-        yield from paced(ticks, 1, self.stop)
+        """By the machine's clock, so that the time which starting up takes is made good."""
+        for tick in in_ticks(self._scenes(start), TICK_S):
+            if self.stop.wait(max(0, (tick.end - datetime.now(UTC)).total_seconds())):
+                return
+            yield tick
 
     def _scenes(self, start: datetime) -> Iterator[Block]:
         fibre = self.fibre

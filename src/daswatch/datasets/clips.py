@@ -138,7 +138,7 @@ def _stack(path: Path) -> np.ndarray | None:
     if not h5py.is_hdf5(path):
         return None
     with h5py.File(path) as file:
-        for dataset in file.values():
+        for dataset in list(file.values()):  # h5py keeps its lock while `values` is unfinished
             if isinstance(dataset, h5py.Dataset) and dataset.ndim == 3:
                 check_whole(dataset.nbytes)
                 stack = load(path, dataset).reshape(dataset.shape)

@@ -81,6 +81,14 @@ class Header:
         lost_samples = self.samples - whole_samples + (self.lost_samples or 0)
         return replace(self, samples=whole_samples, lost_samples=lost_samples)
 
+    @property
+    def is_raw(self) -> bool:
+        """Whether the samples are read as plain bytes, through no library that could have a lock."""
+        slices = self.slices
+        while isinstance(slices, partial) and slices.func is _part:
+            slices = slices.args[0]
+        return getattr(slices, "IS_RAW", False)
+
     def assuming(self, *assumptions: str) -> Header:
         return replace(self, assumed=self.assumed + assumptions)
 

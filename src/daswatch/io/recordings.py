@@ -82,10 +82,16 @@ class Recording:
         for piece in self.pieces:
             converter = piece.converter(converter)
             edges = [*range(0, piece.samples, piece.samples if whole_pieces else _slice_length(piece)), piece.samples]
+            used = 0
             try:
-                for first, samples in zip(edges, piece.slices(pairwise(edges)), strict=False):
-                    yield Block.of(converter(samples), piece.layout, piece.time_of(first), piece.bad_channels)
+                for samples in piece.slices(pairwise(edges)):
+                    yield Block.of(converter(samples), piece.layout, piece.time_of(used), piece.bad_channels)
+                    used += len(samples)
             except InputError as error:
+                if used:
+                    used_s = used / piece.layout.rate_hz
+                    whole_s = piece.samples / piece.layout.rate_hz
+                    error = type(error)(f"{error}; only {used_s:g} s of {whole_s:g} s were used")
                 self.read_report.problems.append(error)
                 converter = None
 

@@ -17,7 +17,7 @@ import numpy as np
 from daswatch.errors import InputError
 from daswatch.io.distance_axis import along_the_fibre
 from daswatch.io.formats.arrays import whole_header
-from daswatch.io.formats.hdf5 import dataset_header, load, positive, text
+from daswatch.io.formats.hdf5 import dataset_header, load, members, positive, text
 from daswatch.io.formats.stamped import with_stamps
 from daswatch.io.header import Header
 from daswatch.io.read_options import ReadOptions
@@ -25,7 +25,7 @@ from daswatch.io.time_axis import Stamps
 
 
 def headers(path: Path, file: h5py.File, read_options: ReadOptions) -> list[Header]:
-    return [header for group in file["waveforms"].values() for header in _group_headers(path, group, read_options)]
+    return [header for group in members(file["waveforms"]) for header in _group_headers(path, group, read_options)]
 
 
 def _group_headers(path: Path, group: h5py.Group, read_options: ReadOptions) -> list[Header]:

@@ -18,6 +18,7 @@ from daswatch.io.formats.hdf5 import (
     check_filters,
     dataset_header,
     load_written,
+    members,
     opened,
     optional_number,
     positive,
@@ -35,7 +36,7 @@ DIGITISER_HZ = 1e8  # a `SamplingRate` of this much is the digitiser's, and not 
 
 def zones_of(file: h5py.File) -> list[h5py.Group]:
     """The stretches of fibre in a Febus file; none in any other."""
-    units = (unit for unit in file.values() if isinstance(unit, h5py.Group))
+    units = [unit for unit in members(file) if isinstance(unit, h5py.Group)]
     sources = (unit[name] for unit in units for name in unit if re.fullmatch(r"Source\d+", name))
     return [source[name] for source in sources for name in source if re.fullmatch(r"Zone\d+", name)]
 

@@ -41,6 +41,11 @@ def opened(path: Path, **options: Any) -> Iterator[h5py.File]:
         raise refusal from error
 
 
+def members(group: h5py.Group) -> list[Any]:
+    """h5py keeps its one lock while `values` is unfinished, so an error within it could stop all other threads."""
+    return list(group.values())
+
+
 def text(value: Any) -> str:
     """An attribute or a small dataset as a string, however HDF5 stored it."""
     if value is None or isinstance(value, h5py.Empty):

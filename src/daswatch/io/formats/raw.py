@@ -19,6 +19,8 @@ MAPPED_BYTES = 64 * 2**20
 class RawArray:
     """`samples` by `channels` values from byte `offset` on, each sample's channels together if `time_major`."""
 
+    IS_RAW = True
+
     path: Path
     offset: int
     dtype: np.dtype

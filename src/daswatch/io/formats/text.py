@@ -54,6 +54,7 @@ class Dialect:
     Attributes:
         skip: How many lines that hold something come before the samples.
         columns: Those that hold samples.
+        width: How many cells a row has, empty ones included.
         time_column: The one that times or counts the rows, if any does. Its dates may be in a `date_column`.
     """
 
@@ -61,6 +62,7 @@ class Dialect:
     decimal: str | None
     skip: int
     columns: list[int]
+    width: int
     time_column: int | None = None
     time_heading: str = ""
     date_column: int | None = None
@@ -174,7 +176,8 @@ def _dialect(head: list[bytes]) -> Dialect:
         if any(headings & {cell.lower() for cell in row} for row in rows):
             raise NotARecordingError(f"is {what}, not a recording")
     filled = [max((k + 1 for k, cell in enumerate(row) if cell), default=0) for row in rows]
-    width = max(own for own, row in zip(filled, rows, strict=True) if len(row) == len(rows[-2:][0]))
+    usual_cells = len(rows[-2:][0])
+    width = max(own for own, row in zip(filled, rows, strict=True) if len(row) == usual_cells)
     rows = [(row + [""] * width)[:width] for row in rows]
     skip = next((k for k, row in enumerate(rows) if sum(map(_is_number, row)) >= max(width, 1) / 2), None)
     if skip is None:
@@ -184,7 +187,7 @@ def _dialect(head: list[bytes]) -> Dialect:
         skip += bool(is_named or _counts(rows[skip][width > 3 :]))
     titles = [row for row in rows[max(0, skip - 2) : skip] if sum(map(bool, row)) > width / 2]
     body = [row for row in rows[skip:] if not sheets.is_a_sum(row[0], is_whole=False)]
-    return _with_columns(Dialect(delimiter, None, skip, []), titles, list(zip(*body, strict=True)))
+    return _with_columns(Dialect(delimiter, None, skip, [], usual_cells), titles, list(zip(*body, strict=True)))
 
 
 def _with_columns(dialect: Dialect, titles: list[list[str]], columns: list[tuple[str, ...]]) -> Dialect:
@@ -250,12 +253,24 @@ def _slices(path: Path, dialect: Dialect, offsets: Sequence[int], spans: Spans) 
 
 def _parsed(dialect: Dialect, offsets: Sequence[int], text: bytes, first: int, stop: int) -> np.ndarray:
     """The samples from `first` to `stop`, whose rows are `text`."""
-    samples = _quickly(text, dialect)
+    if dialect.decimal is None:  # the first rows held only whole numbers
+        last_row = dialect.cells(text[offsets[stop - 1] - offsets[first] :].partition(b"\n")[0])
+        cells = [cell for k, cell in enumerate(last_row) if k != dialect.time_column]
+        dialect = replace(dialect, decimal=numbers.shown_decimal_mark(cells))
+    samples = None if _may_have_a_long_row(text, stop - first, dialect) else _quickly(text, dialect)
     # A row that is too short shows as NaN in the last channel.
     if samples is None or len(samples) != stop - first or np.isnan(samples[:, -1]).any():
         ends = pairwise(offset - offsets[first] for offset in offsets[first : stop + 1])
         return _cell_by_cell([text[a:b].partition(b"\n")[0] for a, b in ends], dialect, first)
     return samples
+
+
+def _may_have_a_long_row(text: bytes, rows: int, dialect: Dialect) -> bool:
+    """pandas would drop the extra cell. Runs of spaces, and delimiters within quotes, cannot be counted so."""
+    if dialect.delimiter == " " or b'"' in text:
+        return False
+    delimiters = np.count_nonzero(np.frombuffer(text, np.uint8) == ord(dialect.delimiter))
+    return bool(delimiters > rows * (dialect.width - 1))
 
 
 def _quickly(text: bytes, dialect: Dialect) -> np.ndarray | None:
@@ -287,6 +302,8 @@ def _cell_by_cell(lines: list[bytes], dialect: Dialect, first: int) -> np.ndarra
     for k, row in enumerate(rows):
         if len(row) <= dialect.columns[-1]:
             raise InputError(f"row {first + k + 1} of the samples has {len(row)} values, not {dialect.columns[-1] + 1}")
+        if len(row) > dialect.width and _is_number(row[dialect.width]):
+            raise InputError(f"row {first + k + 1} of the samples has {len(row)} values, not {dialect.width}")
         try:
             samples[k] = [_value(row[column], decimal) for column in dialect.columns]
         except ValueError as error:
