@@ -34,7 +34,7 @@ from daswatch.io.time_zones import time_zone, zone_in_heading
 from daswatch.io.units import SECONDS
 
 MAX_LINE_BYTES = 2**28
-PART_BYTES = 2**22  # of text that one thread parses at a time
+PART_BYTES = 2**24  # of text that one thread parses at a time
 LEAST_PART_ROWS = 1000  # pandas spends as long on starting a column as on about this many of its cells
 MOST_THREADS = 4  # finding the rows is a third of the work, and is not shared
 FILLING = b' \t\r\n,;|"\x1a'  # a line of these alone holds nothing
