@@ -26,8 +26,8 @@ from common import machine, run_python, seconds
 import daswatch
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from formats import FORMATS
 from helpers import noise
-from writers import FORMATS
 
 
 def largest_dataset(path):

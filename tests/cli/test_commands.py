@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 
 import pytest
 import writers
+from formats import FORMATS
 from helpers import noise
 
 import daswatch
@@ -96,7 +97,7 @@ def test_wrong_usage_is_status_2(arguments, file, run):
 
 
 def test_results_are_never_written_over_a_recording(tmp_path, run):
-    path = writers.FORMATS["CSV"].write(tmp_path / "a", noise())
+    path = FORMATS["CSV"].write(tmp_path / "a", noise())
     before = path.read_bytes()
     assert run("detect", path, "--rate", 200, "--spacing", 1, "--out", path).status == 2
     assert path.read_bytes() == before

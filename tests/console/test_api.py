@@ -124,7 +124,7 @@ def test_a_fibre_that_is_behind_or_hangs_is_not_green_and_its_cut_still_shows(st
         released = threading.Event()
         hung = threading.Event()
         monkeypatch.setattr(fibre, hangs_in, lambda *_: hung.set() or released.wait(60))
-        monkeypatch.setattr("daswatch.monitor.fibre.BEHIND_FOR_S", 0.5)
+        monkeypatch.setattr("daswatch.monitor.supervision.BEHIND_FOR_S", 0.5)
         try:
             write_files(tmp_path / "in", block, only=[3])
             assert hung.wait(30)

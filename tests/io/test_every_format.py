@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from formats import FORMATS
 from helpers import at, noise
-from writers import FORMATS
 
 import daswatch
 from daswatch.io import recordings

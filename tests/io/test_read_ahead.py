@@ -2,8 +2,8 @@ import threading
 
 import h5py
 import pytest
+from formats import FORMATS
 from helpers import noise
-from writers import FORMATS
 
 import daswatch
 from daswatch.io.read_ahead import on_a_thread

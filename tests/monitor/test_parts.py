@@ -13,7 +13,7 @@ from daswatch import InputError
 from daswatch.io.optodas import StreamHeader, header_message, packet_message
 from daswatch.io.ticks import Ticker
 from daswatch.io.timeline import Segment, Timeline
-from daswatch.monitor import fibre, service
+from daswatch.monitor import service, supervision
 from daswatch.site.file import load_site
 from daswatch.sources import stream
 from daswatch.types import Layout
@@ -104,7 +104,7 @@ def test_ticks_do_not_depend_on_the_blocks(cuts, rate_hz):
 
 
 def test_a_queue_that_grows_raises_falling_behind_and_then_drops_its_oldest(tmp_path, monkeypatch):
-    monkeypatch.setattr(fibre, "BEHIND_FOR_S", 0)
+    monkeypatch.setattr(supervision, "BEHIND_FOR_S", 0)
     monkeypatch.setattr(stream, "MOST_BYTES", 40 * 200 * 12 * 4)
     source, block = stream.StreamSource("tcp://127.0.0.1:1", None, None, threading.Event()), noise(60)
     assert not source._decode(memoryview(packet_message(block.cut(0, 200)))), "data before a header"

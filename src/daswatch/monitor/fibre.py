@@ -12,9 +12,6 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from daswatch import wording
-from daswatch.alarms.faults import Fault
-from daswatch.cover.findings import Reason
 from daswatch.cover.freshness import Freshness
 from daswatch.detection.detector import LevelWatcher
 from daswatch.engine.account import FibreAccount
@@ -39,11 +36,9 @@ from daswatch.site.file import Site
 from daswatch.site.rules import NO_DOUBT, Rules
 from daswatch.sources.source import Delivery, LiveSource
 from daswatch.store.batch import Batch
-from daswatch.types import CLOCK, FALLING_BEHIND, FIBRE_CUT, Block, Event, Layout, from_seconds, iso
+from daswatch.types import FIBRE_CUT, Block, Event, Layout, from_seconds, iso
 
 WAIT_S = 0.2
-BEHIND_FOR_S = 5.0
-FAILURE_SHOWN_S = 10.0
 COMPLAIN_S = 10.0  # a wild clock may end a run with every packet
 SHOWN_EVENTS = 400
 
@@ -64,7 +59,7 @@ class Shared:
 
 
 class MonitoredFibre(Observer):
-    """`run` reads the source and examines it. Other threads read the attributes, and call `supervise`.
+    """`run` reads the source and examines it. Other threads read the attributes, as `supervision` does.
 
     Attributes:
         recents: The last minutes of each run, by its number.
@@ -122,7 +117,7 @@ class MonitoredFibre(Observer):
     @property
     def is_live(self) -> bool:
         """Whether its data is meant to have the machine's time."""
-        return self._checks_clock and not (self.settings.source and self.settings.source.replay)
+        return self.checks_clock and not (self.settings.source and self.settings.source.replay)
 
     @property
     def data_time(self) -> datetime | None:
@@ -140,23 +135,6 @@ class MonitoredFibre(Observer):
         with self.lock:
             present = self.account.present_runs or list(self.recents)
             return [self.recents[run] for run in present if run in self.recents] or self.last_recents
-
-    @property
-    def is_silent(self) -> bool:
-        if self.source is None or self.source.ended or (self.is_examining and not self.account.loss):
-            return False
-        patience_s = (self.settings.source and self.settings.source.silence_s) or self.source.patience_s()
-        return time.monotonic() - self.heard > patience_s
-
-    @property
-    def is_overdue(self) -> bool:
-        """Whether data is examined later than usual. Half of the silence that the site file allows is usual."""
-        if self.source is None or self.source.ended:
-            return False
-        if time.monotonic() - self.looped > BEHIND_FOR_S:  # its thread is held up, as by a share that has stalled
-            return True
-        allowed_s = self.settings.source and self.settings.source.silence_s
-        return time.monotonic() - self.heard > (allowed_s / 2 if allowed_s else self.source.usual_wait_s())
 
     def use(self, model: Model, rules: Rules) -> None:
         """Hold `lock`. The rules judge events at once, and the fibre's own thread takes up the rest."""
@@ -188,31 +166,6 @@ class MonitoredFibre(Observer):
         self.service.readers.remove(self._read_the_store)
         if self.account.stand_ins:
             self.account.stand_ins.heard.pop(self.name, None)
-
-    def supervise(self) -> None:
-        """Raise and end the faults that only the machine's clock can show. Hold `lock`."""
-        if (source := self.source) is None:
-            return
-        tracker = self.account.tracker
-        clock = time.monotonic()
-        now = datetime.now(UTC)
-        if self.is_silent:
-            cause = self.refusal or source.trouble
-            detail = f"no usable data comes from {source.name}" + (f": {cause}" if cause else "")
-            self.account.fall_silent(max(now.timestamp() - self.heard_at_s, clock - self.heard), detail)
-        if not source.behind:
-            self.kept_up = clock
-            tracker.set_faults([FALLING_BEHIND], [])
-        elif clock - self.kept_up > BEHIND_FOR_S:
-            detail = f"{wording.duration(source.backlog_s)} of data is waiting"
-            tracker.set_faults([FALLING_BEHIND], [Fault(FALLING_BEHIND, self.now or now, self.now or now, detail)])
-        is_disordered = any(entry.reason is Reason.DISORDERED for entry in self.account.ledger.present)
-        if not self._checks_clock or is_disordered:
-            tracker.set_faults([CLOCK], [])
-        elif (faults := self.clock.faults()) is not None:
-            tracker.set_faults([CLOCK], faults)
-        if clock - self.failed > FAILURE_SHOWN_S:
-            self.failures.pop("thread", None)
 
     def opened(self, run: int, layout: Layout) -> LevelWatcher:
         log.info("%sWatching %s, to %g m", self._prefix, layout, layout.last_channel_m)
@@ -255,7 +208,7 @@ class MonitoredFibre(Observer):
         return f"{self.name}: " if self.name else ""
 
     @property
-    def _checks_clock(self) -> bool:
+    def checks_clock(self) -> bool:
         return self.settings.source is None or self.settings.source.check_clock
 
     def _read_the_store(self) -> None:
@@ -369,7 +322,7 @@ class MonitoredFibre(Observer):
         if placement.skip >= len(block.samples):
             return
         if not placement.late:
-            self.account.tracker.doubt = self.clock.note(delivery) if self._checks_clock else NO_DOUBT
+            self.account.tracker.doubt = self.clock.note(delivery) if self.checks_clock else NO_DOUBT
         self._turn_to(delivery.file)
         new = replace(block.cut(placement.skip), start=placement.start)
         self.watcher.push(placement, new, self.heard_until_s)

@@ -16,6 +16,7 @@ from daswatch.cover.findings import Reason, without
 from daswatch.cover.ledger import Entry
 from daswatch.monitor.fibre import MonitoredFibre
 from daswatch.monitor.line import DETAIL_OF, Stretch, line_of, silenced_by
+from daswatch.monitor.supervision import is_overdue, is_silent
 from daswatch.site.rules import Rules
 from daswatch.types import Event, Layout
 
@@ -167,7 +168,7 @@ def overview_of(monitor: Monitor) -> Overview:
 def hearing_of(fibre: MonitoredFibre) -> list[HearingOverview]:
     """For each run that is being heard, once it has been for long enough."""
     with fibre.lock:
-        runs = [] if fibre.is_silent or fibre.is_done else fibre.account.present_runs
+        runs = [] if is_silent(fibre) or fibre.is_done else fibre.account.present_runs
         hearings = [examiner.check.hearing for run in runs if (examiner := fibre.watcher.examiners.get(run))]
     return [HearingOverview(one.edges_m, one.weakest_db(), one.deaf, one.accepted) for one in hearings if one.is_ready]
 
@@ -199,7 +200,7 @@ def _of_fibre(monitor: Monitor, fibre: MonitoredFibre) -> FibreOverview:
     health = FibreHealth(
         name=fibre.name,
         source=_source_state(monitor, fibre),
-        overdue=fibre.is_overdue,
+        overdue=is_overdue(fibre),
         trouble=fibre.refusal or (source.trouble if source else ""),
         lag_s=round(source.backlog_s, 1) if source else 0,
         silent_s=round(time.monotonic() - fibre.heard, 1),
@@ -220,6 +221,6 @@ def _source_state(monitor: Monitor, fibre: MonitoredFibre) -> SourceState:
         return "ended"
     if monitor.is_stuck(fibre):
         return "stuck"
-    if fibre.is_silent:
+    if is_silent(fibre):
         return "silent"
     return "receiving" if fibre.examined_s else "waiting"

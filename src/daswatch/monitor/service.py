@@ -35,6 +35,7 @@ from daswatch.monitor.fibre import MonitoredFibre, Shared
 from daswatch.monitor.reloading import Follower, Reloader
 from daswatch.monitor.settings import Settings, check_device, editor_of, rules_for
 from daswatch.monitor.store_keeper import StoreKeeper
+from daswatch.monitor.supervision import supervise
 from daswatch.monitor.works import WorksRegister
 from daswatch.site.added_works import with_works
 from daswatch.site.fibres import Fibre
@@ -330,7 +331,7 @@ class Monitor:
             self.looped = time.monotonic()
             with self.service.lock:
                 for fibre in self.fibres:
-                    fibre.supervise()
+                    supervise(fibre)
                 self._set_own_faults()
                 self.board.refresh()
             self.service.flush()
